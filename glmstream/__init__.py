@@ -4,33 +4,46 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from glmstream.assembly import Assembler
-from glmstream.errors import (
+from glmstream.core import (
+    ApprovalRequested,
+    Approve,
+    ArgumentDelta,
     AuthenticationError,
     ConfigurationError,
     ConnectionFailedError,
+    ContentDelta,
     ContentFilteredError,
     ContextFullError,
+    ContextTrimmed,
+    Deny,
+    Event,
+    FailedCall,
+    Failure,
     GLMStreamError,
     InvalidRequestError,
     LaggedError,
     LimitError,
+    Limits,
+    Message,
+    MessageAdded,
+    Notice,
+    Output,
+    PendingCall,
+    Preamble,
     ProviderError,
     QuotaError,
     RateLimitError,
+    ReasoningDelta,
     RunError,
+    RunFinished,
+    RunResult,
     ServerError,
+    Source,
+    SourcesFound,
     StalledError,
     StreamInterruptedError,
-)
-from glmstream.events import (
-    ApprovalRequested,
-    ArgumentDelta,
-    ContentDelta,
-    Event,
-    Notice,
-    Preamble,
-    ReasoningDelta,
-    RunFinished,
+    SubagentEvent,
+    ToolCall,
     ToolCallDelta,
     ToolCallFailed,
     ToolCallReady,
@@ -38,14 +51,16 @@ from glmstream.events import (
     ToolProgress,
     ToolResult,
     ToolRunning,
+    Transcript,
+    Turn,
     TurnFinished,
     TurnRetrying,
     TurnStarted,
+    Usage,
+    event_from_json,
+    event_schema,
+    event_to_json,
 )
-from glmstream.failures import Failure
-from glmstream.limits import Limits
-from glmstream.results import Approve, Deny, Output, PendingCall, RunResult
-from glmstream.turn import FailedCall, ToolCall, Turn, Usage
 
 if TYPE_CHECKING:
     from glmstream.agent import Agent, Run, Subscription, SyncRun
@@ -60,7 +75,6 @@ if TYPE_CHECKING:
         aiter_events,
         iter_events,
     )
-    from glmstream.codec import event_from_json, event_schema, event_to_json
     from glmstream.tools import (
         Executor,
         LocalExecutor,
@@ -87,6 +101,7 @@ __all__ = [
     "ContentDelta",
     "ContentFilteredError",
     "ContextFullError",
+    "ContextTrimmed",
     "Deny",
     "Event",
     "Executor",
@@ -98,6 +113,8 @@ __all__ = [
     "LimitError",
     "Limits",
     "LocalExecutor",
+    "Message",
+    "MessageAdded",
     "ModelOptions",
     "Notice",
     "Output",
@@ -113,9 +130,12 @@ __all__ = [
     "RunFinished",
     "RunResult",
     "ServerError",
+    "Source",
+    "SourcesFound",
     "StalledError",
     "Stream",
     "StreamInterruptedError",
+    "SubagentEvent",
     "Subscription",
     "SyncRun",
     "Tool",
@@ -129,6 +149,7 @@ __all__ = [
     "ToolProgress",
     "ToolResult",
     "ToolRunning",
+    "Transcript",
     "Turn",
     "TurnFinished",
     "TurnRetrying",
@@ -147,7 +168,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # These layers load on first use, so that `Assembler` alone costs no httpx or pydantic.
     if name in __all__:
-        for layer in ("tools", "client", "agent", "codec"):
+        for layer in ("tools", "client", "agent"):
             if hasattr(module := import_module(f"glmstream.{layer}"), name):
                 return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'glmstream' has no attribute {name!r}")

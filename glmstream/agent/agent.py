@@ -7,14 +7,16 @@ from glmstream.agent.history import open_conversation
 from glmstream.agent.loop import Checkpoint, Loop
 from glmstream.agent.run import Run
 from glmstream.agent.sync import SyncRun
-from glmstream.client import AsyncClient, ModelOptions
-from glmstream.client.request import build_body, check_options, encode, forced_name
-from glmstream.errors import ConfigurationError
-from glmstream.results import Decision, RunResult
-from glmstream.tools import Executor, LocalExecutor
-from glmstream.tools.gate import Authorize
-from glmstream.tools.toolbox import ToolLike, toolbox
-from glmstream.turn import Message
+from glmstream.client import (
+    AsyncClient,
+    ModelOptions,
+    build_body,
+    check_options,
+    encode,
+    forced_name,
+)
+from glmstream.core import ConfigurationError, Decision, Message, RunResult
+from glmstream.tools import Authorize, Executor, LocalExecutor, ToolLike, toolbox
 
 Prompt = str | Iterable[Message]
 Decisions = Mapping[str, Decision] | None

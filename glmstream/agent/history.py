@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from glmstream.assembly.arguments import parse
-from glmstream.errors import ConfigurationError
-from glmstream.events import ToolResult
-from glmstream.jsontext import dumps
-from glmstream.tools.answers import answer, not_run, read_error
-from glmstream.tools.definition import legal_name
-from glmstream.turn import FailedCall, Message, ToolCall, Turn
+from glmstream.assembly import parse
+from glmstream.core import (
+    ConfigurationError,
+    FailedCall,
+    Message,
+    ToolCall,
+    ToolResult,
+    Turn,
+    dumps,
+)
+from glmstream.tools import legal_name, not_run, read_error, result_of
 
 
 def assistant_message(turn: Turn, *, with_calls: bool) -> Message:
@@ -110,7 +114,9 @@ def _close_turn(opening: Opening, turn: Message) -> None:
     if _is_paused(opening, turn):
         for call in stored_calls(turn):
             if call.id not in opening.answered:
-                opening.passed_over.append(answer(call.id, call.name, not_run("the user moved on")))
+                opening.passed_over.append(
+                    result_of(call.id, call.name, not_run("the user moved on"))
+                )
                 opening.arguments[call.id] = call.arguments if isinstance(call, ToolCall) else None
             stored = opening.answered.get(call.id)
             opening.messages.append(stored or tool_message(opening.passed_over[-1]))

@@ -9,13 +9,29 @@ from typing import Any
 
 from glmstream.agent.history import tool_message
 from glmstream.agent.telemetry import audit, span
-from glmstream.events import Event, ToolProgress, ToolResult, ToolRunning
-from glmstream.jsontext import digest
-from glmstream.tools import ToolContext, ToolError
-from glmstream.tools.answers import answer, jsonable, logger, not_run, unknown_outcome
-from glmstream.tools.executor import call_on
-from glmstream.tools.gate import Admitted, Gate, gave_up
-from glmstream.turn import FailedCall, Message, ToolCall
+from glmstream.core import (
+    Event,
+    FailedCall,
+    Message,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+    ToolRunning,
+    digest,
+)
+from glmstream.tools import (
+    Admitted,
+    Gate,
+    ToolContext,
+    ToolError,
+    call_on,
+    gave_up,
+    jsonable,
+    logger,
+    not_run,
+    result_of,
+    unknown_outcome,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +126,7 @@ class Job:
 
     def finish(self, value: Any) -> ToolResult:
         """Settle on a value or a `ToolError`. It is held back until the turn is kept."""
-        self.result = answer(self.id, self.name, value, self._step.max_result_chars)
+        self.result = result_of(self.id, self.name, value, self._step.max_result_chars)
         if self._kept:
             self.keep()
         return self.result
@@ -137,7 +153,7 @@ class Job:
     def message_if_lost(self) -> Message:
         """What the history should say if the process died now."""
         failure = unknown_outcome() if self.may_have_run else not_run("the run was interrupted")
-        return self.message or tool_message(answer(self.id, self.name, failure))
+        return self.message or tool_message(result_of(self.id, self.name, failure))
 
     def _audit(self, status: str) -> None:
         audit(self._step.number, self.id, self.name, self.arguments, status, self._seconds)

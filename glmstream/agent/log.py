@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Self
 
-from glmstream.errors import LaggedError
-from glmstream.events import Event
+from glmstream.core import Event, LaggedError
 
 CAPACITY = 65_536
 _LARGEST_READ = 1024

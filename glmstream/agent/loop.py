@@ -13,24 +13,25 @@ from glmstream.agent.log import EventLog
 from glmstream.agent.schedule import Schedule
 from glmstream.agent.telemetry import audit, span, usage_attributes
 from glmstream.agent.verdicts import Verdict, giving_up, judge
-from glmstream.client import ModelOptions
-from glmstream.client.request import forced_name
-from glmstream.client.retry import backoff
-from glmstream.events import (
+from glmstream.client import ModelOptions, backoff, forced_name
+from glmstream.core import (
     ApprovalRequested,
+    Decision,
     Event,
+    Failure,
+    Message,
     RunFinished,
+    RunOutcome,
+    RunResult,
     ToolCallReady,
     ToolCallStarted,
+    Turn,
     TurnRetrying,
     TurnStarted,
+    Usage,
+    digest,
 )
-from glmstream.failures import Failure
-from glmstream.jsontext import digest
-from glmstream.results import Decision, RunOutcome, RunResult
-from glmstream.tools import Tool
-from glmstream.tools.gate import Gate, fingerprint
-from glmstream.turn import Message, Turn, Usage
+from glmstream.tools import Gate, Tool, fingerprint
 
 if TYPE_CHECKING:
     from glmstream.agent.agent import Agent

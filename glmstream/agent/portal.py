@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 
 _creation = threading.Lock()
 

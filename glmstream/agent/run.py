@@ -8,9 +8,8 @@ from typing import Any, Self
 
 from glmstream.agent.log import Subscription
 from glmstream.agent.loop import Loop, logger
-from glmstream.errors import ConfigurationError, error_for
-from glmstream.results import RunResult
-from glmstream.tools.executor import call_on
+from glmstream.core import ConfigurationError, RunResult, error_for
+from glmstream.tools import call_on
 
 Handler = Callable[[Any], object]
 HANDLER_PATIENCE = 1.0

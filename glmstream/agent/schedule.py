@@ -11,12 +11,19 @@ import contextvars
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 
 from glmstream.agent.job import Job, Step
-from glmstream.events import ToolCallReady, ToolCallStarted
-from glmstream.results import Approve, Decision, Deny, Output, PendingCall
-from glmstream.tools import ToolError
-from glmstream.tools.answers import not_run
-from glmstream.tools.gate import Admitted
-from glmstream.turn import FailedCall, Message, ToolCall
+from glmstream.core import (
+    Approve,
+    Decision,
+    Deny,
+    FailedCall,
+    Message,
+    Output,
+    PendingCall,
+    ToolCall,
+    ToolCallReady,
+    ToolCallStarted,
+)
+from glmstream.tools import Admitted, ToolError, not_run
 
 
 class Schedule:

@@ -11,8 +11,7 @@ from glmstream.agent.log import SyncSubscription
 from glmstream.agent.loop import Loop
 from glmstream.agent.portal import background_loop
 from glmstream.agent.run import HANDLER_PATIENCE, BaseRun, Handler, logged, raise_if_run_failed
-from glmstream.events import Event
-from glmstream.results import RunResult
+from glmstream.core import Event, RunResult
 
 
 class SyncRun(BaseRun):

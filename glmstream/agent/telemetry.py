@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from glmstream.jsontext import digest
-from glmstream.tools.definition import legal_name
-from glmstream.turn import Usage
+from glmstream.core import Usage, digest
+from glmstream.tools import legal_name
 
 audit_logger = logging.getLogger("glmstream.audit")
 Attributes = dict[str, Any]

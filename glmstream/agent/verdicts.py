@@ -4,10 +4,8 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 
-from glmstream.client.exchange import RETRIED_BY_CLIENT
-from glmstream.failures import Failure
-from glmstream.results import RunOutcome
-from glmstream.turn import Turn
+from glmstream.client import RETRIED_BY_CLIENT
+from glmstream.core import Failure, RunOutcome, Turn
 
 _MARKUP_NAME = re.compile(r'\s*(?:\{\s*"name"\s*:\s*")?([\w-]+)')
 _MESSAGES: dict[RunOutcome, str] = {

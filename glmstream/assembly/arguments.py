@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from glmstream.assembly.scanner import Scanner
-from glmstream.jsontext import canonical, excerpt
+from glmstream.core import canonical, excerpt
 
 Arguments = dict[str, Any]
 

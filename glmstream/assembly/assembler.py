@@ -15,11 +15,23 @@ from glmstream.assembly.prose import Prose
 from glmstream.assembly.router import Router
 from glmstream.assembly.shortcut import Shortcut
 from glmstream.assembly.wire import Chunk
-from glmstream.events import Event, Notice, ToolCallFailed, TurnFinished
-from glmstream.failures import Failure, interruption, provider_failure
-from glmstream.jsontext import excerpt
-from glmstream.limits import DEFAULT_LIMITS, Limits
-from glmstream.turn import FailedCall, ToolCall, Turn, TurnOutcome, Usage
+from glmstream.core import (
+    DEFAULT_LIMITS,
+    Event,
+    FailedCall,
+    Failure,
+    Limits,
+    Notice,
+    ToolCall,
+    ToolCallFailed,
+    Turn,
+    TurnFinished,
+    TurnOutcome,
+    Usage,
+    excerpt,
+    interruption,
+    provider_failure,
+)
 
 
 class Assembler:

@@ -7,10 +7,16 @@ from glmstream.assembly.halt import past
 from glmstream.assembly.preview import Preview
 from glmstream.assembly.scanner import Scanner
 from glmstream.assembly.surrogates import PairJoiner
-from glmstream.events import Event, Notice, ToolCallDelta, ToolCallReady, ToolCallStarted
-from glmstream.jsontext import canonical
-from glmstream.limits import Limits
-from glmstream.turn import ToolCall
+from glmstream.core import (
+    Event,
+    Limits,
+    Notice,
+    ToolCall,
+    ToolCallDelta,
+    ToolCallReady,
+    ToolCallStarted,
+    canonical,
+)
 
 
 class Call:

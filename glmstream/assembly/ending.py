@@ -2,9 +2,15 @@
 
 from typing import Any
 
-from glmstream.failures import ADVICE, Failure, FailureKind, interruption
-from glmstream.jsontext import encodable, excerpt
-from glmstream.turn import TurnOutcome
+from glmstream.core import (
+    ADVICE,
+    Failure,
+    FailureKind,
+    TurnOutcome,
+    encodable,
+    excerpt,
+    interruption,
+)
 
 _CALLS = frozenset({"tool_calls", "tool_use", "function_call"})
 _CLEAN = _CALLS | {"stop", "eos", "eos_token", "end_turn", "stop_sequence"}

@@ -1,7 +1,6 @@
 """How any part of assembly ends the turn."""
 
-from glmstream.failures import Failure, interruption, limit_failure
-from glmstream.limits import Limits
+from glmstream.core import Failure, Limits, interruption, limit_failure
 
 
 class Halt(Exception):

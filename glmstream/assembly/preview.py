@@ -11,7 +11,7 @@ from json.decoder import scanstring  # type: ignore[attr-defined]
 from typing import Any
 
 from glmstream.assembly.surrogates import PairJoiner
-from glmstream.events import ArgumentDelta, Event
+from glmstream.core import ArgumentDelta, Event
 
 _match_string_body = re.compile(r'(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+').match
 _match_token = re.compile(r'[ \t\r\n]*+(?:([{}\[\]:,"])|([^ \t\r\n{}\[\]:,"]++))?').match

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from glmstream.assembly.surrogates import PairJoiner
-from glmstream.events import ContentDelta, Event, ReasoningDelta
+from glmstream.core import ContentDelta, Event, ReasoningDelta
 
 _OPEN, _CLOSE = "<think>", "</think>"
 

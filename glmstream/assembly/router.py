@@ -9,9 +9,7 @@ from glmstream.assembly.call import Call
 from glmstream.assembly.halt import past, unreadable
 from glmstream.assembly.prose import Prose
 from glmstream.assembly.wire import Chunk
-from glmstream.events import Event, Notice, Preamble
-from glmstream.jsontext import digest, encodable, excerpt
-from glmstream.limits import Limits
+from glmstream.core import Event, Limits, Notice, Preamble, digest, encodable, excerpt
 
 
 class Router:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from orjson import JSONDecodeError, loads
 
-from glmstream.events import Event
+from glmstream.core import Event
 
 Deliver = Callable[[str, list[Event]], None]
 

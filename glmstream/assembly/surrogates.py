@@ -1,6 +1,6 @@
 """Gateways written in JavaScript or Java may cut text in the middle of a surrogate pair."""
 
-from glmstream.jsontext import encodable
+from glmstream.core import encodable
 
 
 class PairJoiner:

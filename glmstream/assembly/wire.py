@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from glmstream.assembly.halt import unreadable
-from glmstream.jsontext import canonical, excerpt
-from glmstream.turn import Usage
+from glmstream.core import Usage, canonical, excerpt
 
 Chunk = dict[str, Any]
 
@@ -133,4 +132,4 @@ def note_counts(usage: Any, counts: dict[str, int]) -> None:
 def usage_of(counts: dict[str, int]) -> Usage:
     """The counts as a `Usage`, with a total even if the provider gave none."""
     total = counts.get("prompt_tokens", 0) + counts.get("completion_tokens", 0)
-    return Usage(**{"total_tokens": total} | counts)
+    return Usage(**{"total_tokens": total} | counts, estimated=False)

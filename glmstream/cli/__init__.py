@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from glmstream.cli.options import parse
-from glmstream.errors import GLMStreamError
-from glmstream.jsontext import excerpt
+from glmstream.core import GLMStreamError, excerpt
 
 __all__ = ["main"]
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from glmstream.cli.wording import count
-from glmstream.failures import Failure
-from glmstream.jsontext import dumps
-from glmstream.turn import Message, Turn
+from glmstream.core import Failure, Message, Turn, dumps
 
 Verdict = Literal["passed", "failed", "enforced", "ignored", "rejected", "inconclusive"]
 

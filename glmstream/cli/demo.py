@@ -10,7 +10,7 @@ from glmstream.cli.options import api_key
 from glmstream.cli.screen import Row, Screen
 from glmstream.cli.transcript import Transcript
 from glmstream.client import AsyncClient
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 from glmstream.testing import Call, FakeGLM, Reply
 from glmstream.tools import tool
 

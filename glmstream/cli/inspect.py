@@ -9,9 +9,8 @@ from itertools import chain
 from glmstream.cli import wording
 from glmstream.cli.screen import Row, Screen, print_json
 from glmstream.client import iter_events
-from glmstream.codec import event_to_json
-from glmstream.errors import ConfigurationError
-from glmstream.events import (
+from glmstream.core import (
+    ConfigurationError,
     ContentDelta,
     Event,
     Notice,
@@ -21,9 +20,10 @@ from glmstream.events import (
     ToolCallFailed,
     ToolCallReady,
     ToolCallStarted,
+    Turn,
     TurnFinished,
+    event_to_json,
 )
-from glmstream.turn import Turn
 
 _STDIN = 0
 _DELTA_LABELS = {ReasoningDelta: "thinking", ContentDelta: "text", ToolCallDelta: "args"}

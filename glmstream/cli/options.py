@@ -5,8 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from glmstream.errors import ConfigurationError
-from glmstream.jsontext import encodable
+from glmstream.core import ConfigurationError, encodable
 
 DEFAULT_MODEL = "glm-5.2"
 

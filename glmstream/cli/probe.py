@@ -12,11 +12,8 @@ from rich.live import Live
 from glmstream.cli.checks import BASICS, CHECKS, FIELDS, TOOLS, Check, Finding, Sample
 from glmstream.cli.options import api_key
 from glmstream.cli.screen import Row, Screen, print_json
-from glmstream.client import Client
-from glmstream.client.endpoint import resolve
-from glmstream.errors import GLMStreamError, raise_if_failed
-from glmstream.events import ToolCallDelta
-from glmstream.turn import Turn
+from glmstream.client import Client, resolve
+from glmstream.core import GLMStreamError, ToolCallDelta, Turn, raise_if_failed
 
 _ALWAYS_FATAL = {"authentication", "quota"}
 # The first request is the plainest. If it ends like this, the URL or the model is wrong.

@@ -12,7 +12,7 @@ from rich.live import Live
 
 from glmstream.cli import wording
 from glmstream.cli.screen import Row, Screen
-from glmstream.events import (
+from glmstream.core import (
     ContentDelta,
     Event,
     Notice,

@@ -3,8 +3,7 @@
 import json
 
 from glmstream.cli.screen import Row
-from glmstream.events import ToolCallFailed
-from glmstream.turn import ToolCall, Usage
+from glmstream.core import ToolCall, ToolCallFailed, Usage
 
 
 def count(number: int, noun: str) -> str:

@@ -14,11 +14,16 @@ from httpx_sse import ServerSentEvent
 
 from glmstream.assembly import Assembler
 from glmstream.client import framing
-from glmstream.errors import raise_if_failed
-from glmstream.events import Event
-from glmstream.failures import Failure, limit_failure, provider_failure
-from glmstream.jsontext import excerpt
-from glmstream.limits import DEFAULT_LIMITS, Limits
+from glmstream.core import (
+    DEFAULT_LIMITS,
+    Event,
+    Failure,
+    Limits,
+    excerpt,
+    limit_failure,
+    provider_failure,
+    raise_if_failed,
+)
 
 _SSE_STARTS = (b"data:", b":", b"event:", b"id:", b"retry:")
 _HEAD_BYTES, _TAIL_BYTES = 200, 4096

@@ -13,7 +13,7 @@ from glmstream.client.pools import AsyncPools, SyncPool
 from glmstream.client.providers import Provider
 from glmstream.client.request import Definitions, ModelOptions
 from glmstream.client.streams import AsyncStream, Stream
-from glmstream.turn import Message
+from glmstream.core import Message
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import httpx
 
 from glmstream.client.providers import PROVIDERS, Provider
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 
 _SHORTEST_SECRET = 8  # Local servers take placeholders like "x", which are not worth hiding.
 _TELLING_PREFIX = 12

@@ -16,11 +16,17 @@ from glmstream.client.body import BodyReader, json_or_text, note_lost_connection
 from glmstream.client.endpoint import Endpoint
 from glmstream.client.request import Definitions, ModelOptions, build_body, check_options, encode
 from glmstream.client.retry import LONGEST_WAIT, backoff, read_retry_after
-from glmstream.events import Event, TurnFinished
-from glmstream.failures import Failure, FailureKind, provider_failure
-from glmstream.jsontext import excerpt
-from glmstream.limits import DEFAULT_LIMITS
-from glmstream.turn import Message, Turn
+from glmstream.core import (
+    DEFAULT_LIMITS,
+    Event,
+    Failure,
+    FailureKind,
+    Message,
+    Turn,
+    TurnFinished,
+    excerpt,
+    provider_failure,
+)
 
 _log = logging.getLogger("glmstream")
 

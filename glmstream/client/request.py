@@ -5,11 +5,8 @@ from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
 from glmstream.client.providers import Provider
-from glmstream.errors import ConfigurationError
-from glmstream.jsontext import dumps
-from glmstream.limits import Limits
+from glmstream.core import ConfigurationError, Limits, Message, dumps
 from glmstream.tools import Tool
-from glmstream.turn import Message
 
 Body = dict[str, Any]
 ToolChoice = Literal["auto", "none", "required"] | Mapping[str, Any]

@@ -13,9 +13,7 @@ from glmstream.client.body import wire_errors
 from glmstream.client.exchange import Exchange
 from glmstream.client.pools import AsyncPools, SyncPool
 from glmstream.client.watchdog import SocketWatchdog, TaskWatchdog
-from glmstream.errors import ConfigurationError, raise_if_failed
-from glmstream.events import Event
-from glmstream.turn import Turn
+from glmstream.core import ConfigurationError, Event, Turn, raise_if_failed
 
 
 class _BaseStream:
@@ -132,14 +130,14 @@ def _drive(exchange: Exchange, pool: httpx.Client | SyncPool) -> Generator[list[
                             break
                         dog.allow(exchange.patience)
                     elif time.monotonic() > dog.deadline:  # There may be no socket to shut down.
-                        dog.barked = True
+                        dog.expired = True
                         break
         except wire_errors() as error:
-            if not dog.barked:
+            if not dog.expired:
                 exchange.lose(error)
         finally:
             dog.stop()
-        if dog.barked:
+        if dog.expired:
             exchange.stall()
         if (delay := exchange.end()) is None:
             return
@@ -174,7 +172,7 @@ async def _adrive(
                         dog.task = asyncio.current_task(loop)  # `wait_for` reads in a new task.
                         dog.allow(exchange.patience)
         except asyncio.CancelledError:
-            if not (dog.barked and dog.task) or dog.task.uncancel():
+            if not (dog.expired and dog.task) or dog.task.uncancel():
                 raise
             exchange.stall()
         except wire_errors() as error:

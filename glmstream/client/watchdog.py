@@ -23,7 +23,7 @@ class Watchdog(ABC):
     def __init__(self) -> None:
         self.deadline = math.inf
         """Set this to infinity while the consumer, not the network, is being waited for."""
-        self.barked = False
+        self.expired = False
         self._wakes_at = math.inf
         self._overdue: float | None = None
         self._timer: asyncio.TimerHandle | threading.Timer | None = None
@@ -50,7 +50,7 @@ class Watchdog(ABC):
         self._wakes_at = math.inf
         deadline = self.deadline
         if deadline == self._overdue:
-            self.barked = True
+            self.expired = True
             self._interrupt()
         elif deadline <= monotonic():
             # If our own process was busy, the data may be there and merely unread.

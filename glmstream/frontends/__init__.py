@@ -4,8 +4,20 @@
 """
 
 from glmstream.frontends import ag_ui, ai_sdk, native
-from glmstream.frontends.encoder import masked
+from glmstream.frontends.encoder import BaseEncoder, ErrorText, broken_off, masked
 from glmstream.frontends.request import ChatRequest, RequestError
-from glmstream.frontends.rounds import Round
+from glmstream.frontends.rounds import Round, replay
 
-__all__ = ["ChatRequest", "RequestError", "Round", "ag_ui", "ai_sdk", "masked", "native"]
+__all__ = [
+    "BaseEncoder",
+    "ChatRequest",
+    "ErrorText",
+    "RequestError",
+    "Round",
+    "ag_ui",
+    "ai_sdk",
+    "broken_off",
+    "masked",
+    "native",
+    "replay",
+]

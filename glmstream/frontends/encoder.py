@@ -3,10 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 
-from glmstream.errors import GLMStreamError
-from glmstream.events import Event, RunFinished
-from glmstream.failures import Failure, FailureKind, interruption
-from glmstream.results import RunResult
+from glmstream.core import (
+    Event,
+    Failure,
+    FailureKind,
+    GLMStreamError,
+    RunFinished,
+    RunResult,
+    interruption,
+)
 
 SSE_HEADERS = {
     "content-type": "text/event-stream",

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from glmstream.events import Event, RunFinished, TurnFinished
-from glmstream.failures import Failure
+from glmstream.core import Event, Failure, Message, Output, RunFinished, TurnFinished, dumps
 from glmstream.frontends.encoder import SSE_HEADERS, BaseEncoder, ErrorText, masked
 from glmstream.frontends.request import (
     Answer,
@@ -15,10 +14,7 @@ from glmstream.frontends.request import (
     text_part,
     user_message,
 )
-from glmstream.jsontext import dumps
-from glmstream.results import Output
 from glmstream.tools import ToolError
-from glmstream.turn import Message
 
 HEADERS = SSE_HEADERS
 """The response's headers."""

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from glmstream.errors import GLMStreamError
-from glmstream.results import Approve, Decision, Deny, Output, PendingCall
-from glmstream.turn import Message
+from glmstream.core import Approve, Decision, Deny, GLMStreamError, Message, Output, PendingCall
 
 _LONGEST_ID = 128
 _PART_TYPES = {"image": "image_url", "video": "video_url"}

@@ -3,20 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from glmstream.agent.history import stored_calls
-from glmstream.events import (
+from glmstream.agent import stored_calls
+from glmstream.core import (
     ContentDelta,
     Event,
+    Message,
     Preamble,
     ReasoningDelta,
+    ToolCall,
     ToolCallStarted,
     ToolResult,
+    Turn,
     TurnFinished,
     TurnStarted,
 )
 from glmstream.frontends.request import text_part
-from glmstream.tools.answers import read_error
-from glmstream.turn import Message, ToolCall, Turn
+from glmstream.tools import read_error
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,26 +9,27 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from glmstream.events import (
+from glmstream.core import (
     ContentDelta,
     Event,
     Preamble,
     ReasoningDelta,
     RunFinished,
+    RunResult,
+    ToolCall,
     ToolCallDelta,
     ToolCallStarted,
     ToolProgress,
     ToolResult,
     ToolRunning,
+    Turn,
     TurnFinished,
     TurnRetrying,
     TurnStarted,
+    dumps,
 )
 from glmstream.frontends.encoder import BaseEncoder, ErrorText
-from glmstream.jsontext import dumps
-from glmstream.results import RunResult
-from glmstream.tools.answers import answer, unknown_outcome
-from glmstream.turn import ToolCall, Turn
+from glmstream.tools import result_of, unknown_outcome
 
 Chunk = dict[str, Any]
 Part = Literal["reasoning", "text"]
@@ -113,7 +114,7 @@ class Translator(BaseEncoder):
         """When a run's own ending is lost, a call's last progress must not pass for its result."""
         for call_id, name in list(self._running.items()):
             if not self._streaming and self._stands(call_id):
-                self._take(answer(call_id, name, unknown_outcome()))
+                self._take(result_of(call_id, name, unknown_outcome()))
 
     def _stands(self, call_id: str) -> bool:
         return not self._turn or any(call.id == call_id for call in self._turn.tool_calls)

@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from glmstream.tools.definition import legal_name
-from glmstream.tools.toolbox import MAX_TOOLS
+from glmstream.tools import MAX_TOOLS, legal_name
 
 
 class Refusal(Exception):

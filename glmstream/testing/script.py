@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, get_args
 
-from glmstream.turn import Usage
+from glmstream.core import Usage
 
 Pieces = str | Sequence[str]
 """Text to cut into fragments, or the fragments themselves."""

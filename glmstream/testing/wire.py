@@ -10,9 +10,8 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
-from glmstream.jsontext import dumps
+from glmstream.core import Usage, dumps
 from glmstream.testing.script import Call, HTTPError, Pieces, Recording, Reply
-from glmstream.turn import Usage
 
 Json = dict[str, Any]
 Beat = bytes | float

@@ -41,6 +41,8 @@ class ToolContext:
     queued: bool = False
     """For executors: True while the call is sure not to have begun, so that a write which is
     given up on then reads `not_run` rather than `outcome_unknown`."""
+    busy: bool = False
+    """For executors: True while work that was given up on is still going, as a thread does."""
     on_progress: Callable[[Any], None] | None = None
 
     def progress(self, value: Any) -> None:

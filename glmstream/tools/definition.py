@@ -10,8 +10,7 @@ from functools import cached_property
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
-from glmstream.errors import ConfigurationError
-from glmstream.jsontext import dumps, excerpt
+from glmstream.core import ConfigurationError, dumps, excerpt
 from glmstream.tools.context import ToolError
 from glmstream.tools.schema import Checker, Schema, inline_refs, without
 from glmstream.tools.signature import (

@@ -9,11 +9,10 @@ from contextlib import suppress
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError, ToolCall
 from glmstream.tools.context import ToolContext, ToolError
 from glmstream.tools.remote import RemoteCall, ToolRaised, by_name
 from glmstream.tools.signature import Function, unwrap
-from glmstream.turn import ToolCall
 
 
 class Executor(Protocol):

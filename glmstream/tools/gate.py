@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from glmstream.jsontext import canonical, digest, excerpt
-from glmstream.tools.answers import logger, not_run, unknown_outcome
+from glmstream.core import ToolCall, canonical, digest, excerpt
 from glmstream.tools.context import ToolContext, ToolError
 from glmstream.tools.definition import Arguments, Tool
 from glmstream.tools.executor import Executor
-from glmstream.turn import ToolCall
+from glmstream.tools.results import logger, not_run, unknown_outcome
 
 Authorize = Callable[[ToolCall, Any], bool | Awaitable[bool]]
 """Takes a validated call and the run's `deps`; returns, or resolves to, whether it may run."""

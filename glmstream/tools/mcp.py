@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 from glmstream.tools.context import ToolContext, ToolError
 from glmstream.tools.definition import Tool, legal_name
 from glmstream.tools.signature import Function

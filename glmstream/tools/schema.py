@@ -7,9 +7,8 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
-from glmstream.assembly.arguments import parse
-from glmstream.errors import ConfigurationError
-from glmstream.jsontext import excerpt
+from glmstream.assembly import parse
+from glmstream.core import ConfigurationError, excerpt
 
 Schema = dict[str, Any]
 

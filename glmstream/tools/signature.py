@@ -8,7 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 from glmstream.tools.context import ToolContext
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 from glmstream.tools.definition import Tool
 from glmstream.tools.signature import Function, is_unbound_method
 

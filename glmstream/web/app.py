@@ -13,12 +13,18 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from glmstream.agent import Agent
-from glmstream.codec import event_schema
-from glmstream.events import Event
-from glmstream.frontends import ChatRequest, RequestError, ag_ui, ai_sdk, masked, native
-from glmstream.frontends.encoder import BaseEncoder, ErrorText
-from glmstream.frontends.rounds import replay
-from glmstream.jsontext import dumps
+from glmstream.core import Event, dumps, event_schema
+from glmstream.frontends import (
+    BaseEncoder,
+    ChatRequest,
+    ErrorText,
+    RequestError,
+    ag_ui,
+    ai_sdk,
+    masked,
+    native,
+    replay,
+)
 from glmstream.web.chat import Chat, last_reply
 from glmstream.web.chats import Chats
 from glmstream.web.records import Record

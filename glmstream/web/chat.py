@@ -7,16 +7,23 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from glmstream.agent.history import open_conversation, tool_message
-from glmstream.errors import ConfigurationError
-from glmstream.events import ToolResult, TurnFinished
-from glmstream.failures import Failure
-from glmstream.frontends import ChatRequest, RequestError, Round
-from glmstream.frontends.rounds import replay
-from glmstream.results import Approve, Decision, Output, PendingCall, RunOutcome, RunResult
-from glmstream.tools import Tool
-from glmstream.tools.answers import answer
-from glmstream.turn import Message, Usage
+from glmstream.agent import open_conversation, tool_message
+from glmstream.core import (
+    Approve,
+    ConfigurationError,
+    Decision,
+    Failure,
+    Message,
+    Output,
+    PendingCall,
+    RunOutcome,
+    RunResult,
+    ToolResult,
+    TurnFinished,
+    Usage,
+)
+from glmstream.frontends import ChatRequest, RequestError, Round, replay
+from glmstream.tools import Tool, result_of
 
 _NEVER_STARTED = {
     *("not_run", "denied", "unauthorized", "budget_exceeded"),
@@ -132,7 +139,7 @@ class Chat(BaseModel):
     def _reply_with_outputs(self, decisions: Mapping[str, Decision]) -> list[Message] | None:
         """What the browser has run has happened, even if the worker dies before it says so."""
         results = [
-            tool_message(answer(waiting.id, waiting.name, decision.value))
+            tool_message(result_of(waiting.id, waiting.name, decision.value))
             for waiting in self.pending
             if isinstance(decision := decisions.get(waiting.id), Output)
         ]

@@ -8,11 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from glmstream.agent import Agent, Subscription
-from glmstream.errors import LaggedError
-from glmstream.events import Event, RunFinished
-from glmstream.failures import interruption
-from glmstream.frontends import ChatRequest, RequestError
-from glmstream.frontends.encoder import broken_off
+from glmstream.core import Event, LaggedError, RunFinished, interruption
+from glmstream.frontends import ChatRequest, RequestError, broken_off
 from glmstream.web.chat import Chat, new_id
 from glmstream.web.records import Record
 from glmstream.web.store import Store

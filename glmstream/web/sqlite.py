@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from glmstream.errors import ConfigurationError
+from glmstream.core import ConfigurationError
 from glmstream.web.store import LogEntry
 
 T = TypeVar("T")

@@ -10,9 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from glmstream.events import Event
-from glmstream.frontends import RequestError
-from glmstream.frontends.encoder import BaseEncoder, broken_off
+from glmstream.core import Event
+from glmstream.frontends import BaseEncoder, RequestError, broken_off
 from glmstream.web.worker import logger
 
 

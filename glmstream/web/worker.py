@@ -8,13 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from glmstream.agent import Agent
-from glmstream.agent.log import EventLog
-from glmstream.events import Event, RunFinished
-from glmstream.frontends.encoder import broken_off
-from glmstream.jsontext import dumps
-from glmstream.results import Decision, RunResult
-from glmstream.turn import Message
+from glmstream.agent import Agent, EventLog
+from glmstream.core import Decision, Event, Message, RunFinished, RunResult, dumps
+from glmstream.frontends import broken_off
 from glmstream.web.chat import Chat, last_reply
 from glmstream.web.records import Record
 from glmstream.web.store import LogEntry, Store

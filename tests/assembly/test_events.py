@@ -108,6 +108,10 @@ CALL = g.ToolCall("a", "f", {"n": 10**30, "f": 1.0, "s": "北\n"}, text="{ }")
 FAILURE = g.Failure("rate_limit", "busy", True, 429, "1305", "r1", 1.5)
 FAILED = g.FailedCall("b", "", "no name", "{", 1)
 SAMPLES = [
+    g.SourcesFound((g.Source("https://example.org", "Example"),)),
+    g.ContextTrimmed(900, 500, True, g.Usage(400, 20, 420, estimated=True)),
+    g.MessageAdded("m1", "Also this"),
+    g.SubagentEvent("a", g.SubagentEvent("b", g.ContentDelta("Hi"))),
     g.ReasoningDelta("hm"),
     g.ContentDelta("a\nb"),
     g.Preamble("So"),

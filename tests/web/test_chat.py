@@ -1,7 +1,7 @@
 """The stored chat's changes, without a server."""
 
 from glmstream import Agent, Output, Tool
-from glmstream.failures import interruption
+from glmstream.core.failures import interruption
 from glmstream.frontends import ChatRequest
 from glmstream.testing import Call, FakeGLM, Reply
 from glmstream.web.chat import Chat

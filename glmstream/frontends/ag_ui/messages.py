@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from glmstream.agent.history import assistant_message
-from glmstream.events import ToolResult, TurnFinished, TurnStarted
+from glmstream.agent import assistant_message
+from glmstream.core import Message, Output, ToolResult, Turn, TurnFinished, TurnStarted
 from glmstream.frontends.request import (
     Answer,
     ChatRequest,
@@ -15,9 +15,7 @@ from glmstream.frontends.request import (
 )
 from glmstream.frontends.rounds import Round, replay
 from glmstream.frontends.translator import Chunk
-from glmstream.results import Output
 from glmstream.tools import ToolError
-from glmstream.turn import Message, Turn
 
 
 def parse_request(body: Any) -> ChatRequest:

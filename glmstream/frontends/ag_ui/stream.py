@@ -8,13 +8,20 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from glmstream.events import ToolCallDelta, ToolCallStarted, ToolProgress, ToolResult
+from glmstream.core import (
+    PendingCall,
+    RunResult,
+    ToolCall,
+    ToolCallDelta,
+    ToolCallStarted,
+    ToolProgress,
+    ToolResult,
+    Turn,
+)
 from glmstream.frontends.ag_ui.messages import is_empty, reasoning_id, result_message, turn_messages
 from glmstream.frontends.encoder import SSE_HEADERS, ErrorText, masked
 from glmstream.frontends.translator import Chunk, Part, Translator
-from glmstream.results import PendingCall, RunResult
-from glmstream.tools.definition import legal_name
-from glmstream.turn import ToolCall, Turn
+from glmstream.tools import legal_name
 
 HEADERS = SSE_HEADERS
 """The response's headers."""

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from glmstream.events import (
+from glmstream.core import (
     ContentDelta,
+    Message,
+    Output,
+    PendingCall,
     Preamble,
     ReasoningDelta,
+    ToolCall,
     ToolResult,
     TurnFinished,
     TurnStarted,
@@ -22,9 +26,7 @@ from glmstream.frontends.request import (
 )
 from glmstream.frontends.rounds import Round, replay
 from glmstream.frontends.translator import Chunk
-from glmstream.results import Output, PendingCall
 from glmstream.tools import ToolError
-from glmstream.turn import Message, ToolCall
 
 
 def parse_request(body: Any) -> ChatRequest:

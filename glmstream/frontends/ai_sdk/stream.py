@@ -6,14 +6,20 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from glmstream.events import Event, ToolCallDelta, ToolCallStarted, ToolProgress, ToolResult
+from glmstream.core import (
+    Event,
+    RunResult,
+    ToolCall,
+    ToolCallDelta,
+    ToolCallStarted,
+    ToolProgress,
+    ToolResult,
+    Turn,
+    dumps,
+)
 from glmstream.frontends.encoder import SSE_HEADERS, ErrorText, masked
 from glmstream.frontends.translator import Chunk, Part, Translator
-from glmstream.jsontext import dumps
-from glmstream.results import RunResult
-from glmstream.tools.answers import read_error
-from glmstream.tools.definition import legal_name
-from glmstream.turn import ToolCall, Turn
+from glmstream.tools import legal_name, read_error
 
 HEADERS = SSE_HEADERS | {"x-vercel-ai-ui-message-stream": "v1"}
 """The response's headers."""

@@ -1,31 +1,13 @@
 """How a run ends, and the decisions that let a paused one go on."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self
 
-from glmstream.failures import Failure
-from glmstream.turn import Message, ToolCall, Usage
+from typing_extensions import TypeVar
 
-RunOutcome = Literal[
-    "answer",
-    "paused",
-    "cancelled",
-    "length",
-    "empty",
-    "filtered",
-    "context_full",
-    "provider_error",
-    "interrupted",
-    "client_limit",
-    "max_steps",
-    "max_calls",
-    "max_total_tokens",
-    "max_seconds",
-    "max_repeats",
-    "tool_choice_ignored",
-    "tool_markup",
-    "internal_error",
-]
+from glmstream.core.failures import Failure
+from glmstream.core.transcript import Transcript
+from glmstream.core.turn import Message, RunOutcome, ToolCall, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +37,16 @@ class PendingCall:
         return self.call.arguments
 
 
+OutputT = TypeVar("OutputT", default=Any, covariant=True)
+
+
+class _HasTranscript:
+    __slots__ = ("_transcript",)  # No field, so that a result's JSON has its history only once.
+    _transcript: Transcript
+
+
 @dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(_HasTranscript, Generic[OutputT]):
     """How a run ended. Whatever the outcome, `messages` can start the next run."""
 
     outcome: RunOutcome
@@ -68,11 +58,37 @@ class RunResult:
     pending: tuple[PendingCall, ...] = ()
     error: Failure | None = None
     """Set for exactly those endings that raise."""
+    output: OutputT | None = field(default=None, compare=False)
+    """The answer of an agent with `output=`."""
+
+    @classmethod
+    def of(cls, transcript: Transcript, outcome: RunOutcome, **fields: Any) -> Self:
+        """A result whose `messages` are made only if they are read."""
+        result = cls(outcome, **fields)
+        object.__setattr__(result, "_transcript", transcript)
+        object.__delattr__(result, "messages")
+        return result
+
+    @property
+    def transcript(self) -> Transcript:
+        """The history without loss. It goes wherever `messages` go."""
+        return getattr(self, "_transcript", None) or Transcript(self.messages)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name != "messages":
+                raise AttributeError(f"'RunResult' object has no attribute {name!r}")
+            object.__setattr__(self, name, self._transcript.messages)
+            return self.messages
 
 
 @dataclass(frozen=True, slots=True)
 class Approve:
     """Let a pending call run. It passes the gate again first."""
+
+    arguments: dict[str, Any] | None = None
+    """In place of the model's, which is then told."""
 
 
 @dataclass(frozen=True, slots=True)

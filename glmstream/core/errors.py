@@ -18,9 +18,13 @@ GLMStreamError
 └── LaggedError
 """
 
-from glmstream.failures import Failure, FailureKind
-from glmstream.results import RunResult
-from glmstream.turn import Turn
+from typing import TYPE_CHECKING
+
+from glmstream.core.failures import Failure, FailureKind
+from glmstream.core.turn import Turn
+
+if TYPE_CHECKING:
+    from glmstream.core.results import RunResult
 
 
 class GLMStreamError(Exception):
@@ -37,7 +41,7 @@ class GLMStreamError(Exception):
     """The seconds that the server asked us to wait."""
     turn: Turn | None = None
     """What had arrived of the last turn."""
-    result: RunResult | None = None
+    result: "RunResult | None" = None
     """The run that this error ended, with a history that can be continued."""
 
 
@@ -119,7 +123,7 @@ _CLASSES: dict[FailureKind, type[GLMStreamError]] = {
 
 
 def error_for(
-    failure: Failure, turn: Turn | None, result: RunResult | None = None
+    failure: Failure, turn: Turn | None, result: "RunResult | None" = None
 ) -> GLMStreamError:
     """The exception that stands for `failure`."""
     error = _CLASSES[failure.kind](failure.message)

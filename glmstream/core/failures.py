@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from glmstream.jsontext import excerpt
+from glmstream.core.jsontext import excerpt
 
 FailureKind = Literal[
     "authentication",

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
-from typing import Any
+from dataclasses import field
+from typing import Any, TypeVar, cast
 
 import orjson
 
+T = TypeVar("T")
 _encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
 
 
@@ -41,3 +43,24 @@ def excerpt(text: str, length: int = 300) -> str:
     line = " ".join(text[:length].split())
     safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
     return safe + "…" if len(text) > length else safe
+
+
+def copied(value: T) -> T:
+    """A JSON value that shares no dict or list with the original."""
+    if isinstance(value, dict):
+        return cast(T, {key: copied(item) for key, item in value.items()})
+    return cast(T, [copied(item) for item in value]) if isinstance(value, list) else value
+
+
+def shortened(text: str, max_chars: int) -> str:
+    """The head and the tail of a long text, since a log or a test run has its verdict last."""
+    if len(text) <= max_chars:
+        return text
+    head, left_out = (max_chars + 1) // 2, len(text) - max_chars
+    mark = f"[Truncated: {left_out} of {len(text)} characters are left out here.]"
+    return f"{text[:head]}\n{mark}\n{text[head + left_out :]}"
+
+
+def tag(name: str) -> Any:
+    """A dataclass's `type` field. It reaches JSON and the schema, but no pattern or repr."""
+    return field(default=name, kw_only=True, repr=False)

@@ -1,9 +1,9 @@
 """What one model response amounted to."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from glmstream.failures import Failure
+from glmstream.core.failures import Failure
 
 Message = dict[str, Any]
 """A plain chat-completions message."""
@@ -19,6 +19,35 @@ TurnOutcome = Literal[
     "interrupted",
     "client_limit",
 ]
+
+RunOutcome = Literal[
+    "answer",
+    "paused",
+    "cancelled",
+    "length",
+    "empty",
+    "filtered",
+    "context_full",
+    "provider_error",
+    "interrupted",
+    "client_limit",
+    "max_steps",
+    "max_calls",
+    "max_total_tokens",
+    "max_seconds",
+    "max_repeats",
+    "tool_choice_ignored",
+    "tool_markup",
+    "internal_error",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A page that an answer or a result rests on."""
+
+    url: str
+    title: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +82,18 @@ class Usage:
     total_tokens: int = 0
     reasoning_tokens: int = 0
     cached_tokens: int = 0
+    estimated: bool = False
+    """Whether some of it is our estimate, for an attempt that ended before its usage came."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return type(self)(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.total_tokens + other.total_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.estimated or other.estimated,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +110,16 @@ class Turn:
     usage: Usage = field(default_factory=Usage)
     error: Failure | None = None
     """Set for exactly those outcomes that make iteration raise."""
+    id: str = ""
+    """The provider's id for the response."""
+    model: str = ""
+    """The model that answered, as the provider names it."""
+    sources: tuple[Source, ...] = ()
+    """What the provider's own search found."""
+    echo: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Fields that go back on the assistant message as they are, such as signed reasoning."""
+    unfinished: bool = False
+    """Whether the provider paused its own tools, and goes on if this turn is sent back."""
 
     @property
     def calls(self) -> list[ToolCall | FailedCall]:

@@ -1,16 +1,19 @@
 """Events to JSON and back."""
 
 from functools import cache
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter
+from glmstream.core.events import Event
+from glmstream.core.jsontext import dumps
 
-from glmstream.events import Event
-from glmstream.jsontext import dumps
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 
 @cache
-def _adapter() -> TypeAdapter[Event]:
+def _adapter() -> "TypeAdapter[Event]":
+    from pydantic import ConfigDict, Field, TypeAdapter
+
     # Every field is always written, so the schema should not call `type` optional.
     config = ConfigDict(json_schema_serialization_defaults_required=True)
     return TypeAdapter(Annotated[Event, Field(discriminator="type")], config=config)

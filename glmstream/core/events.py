@@ -1,15 +1,11 @@
 """Everything that a stream or a run reports. Events never change once emitted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from glmstream.results import RunResult
-from glmstream.turn import ToolCall, Turn
-
-
-def _tag(name: str) -> Any:
-    # A real field, so that it reaches JSON and the schema, but no part of patterns or reprs.
-    return field(default=name, kw_only=True, repr=False)
+from glmstream.core.jsontext import tag
+from glmstream.core.results import RunResult
+from glmstream.core.turn import Source, ToolCall, Turn, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +13,7 @@ class ReasoningDelta:
     """A piece of the model's reasoning; never empty."""
 
     text: str
-    type: Literal["reasoning_delta"] = _tag("reasoning_delta")
+    type: Literal["reasoning_delta"] = tag("reasoning_delta")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +21,7 @@ class ContentDelta:
     """A piece of the model's text; never empty."""
 
     text: str
-    type: Literal["content_delta"] = _tag("content_delta")
+    type: Literal["content_delta"] = tag("content_delta")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +29,7 @@ class Preamble:
     """The text streamed so far was a lead-in to a call, not the answer."""
 
     text: str
-    type: Literal["preamble"] = _tag("preamble")
+    type: Literal["preamble"] = tag("preamble")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +38,7 @@ class ToolCallStarted:
 
     id: str
     name: str
-    type: Literal["tool_call_started"] = _tag("tool_call_started")
+    type: Literal["tool_call_started"] = tag("tool_call_started")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +47,7 @@ class ToolCallDelta:
 
     id: str
     text: str
-    type: Literal["tool_call_delta"] = _tag("tool_call_delta")
+    type: Literal["tool_call_delta"] = tag("tool_call_delta")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +57,7 @@ class ArgumentDelta:
     id: str
     path: tuple[str | int, ...]
     value: Any
-    type: Literal["argument_delta"] = _tag("argument_delta")
+    type: Literal["argument_delta"] = tag("argument_delta")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +74,7 @@ class _AboutCall:
 class ToolCallReady(_AboutCall):
     """A call's arguments are complete. The turn may still fail, so hold back side effects."""
 
-    type: Literal["tool_call_ready"] = _tag("tool_call_ready")
+    type: Literal["tool_call_ready"] = tag("tool_call_ready")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +85,7 @@ class ToolCallFailed:
     name: str
     reason: str
     raw: str
-    type: Literal["tool_call_failed"] = _tag("tool_call_failed")
+    type: Literal["tool_call_failed"] = tag("tool_call_failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +94,15 @@ class Notice:
 
     code: str
     detail: str
-    type: Literal["notice"] = _tag("notice")
+    type: Literal["notice"] = tag("notice")
+
+
+@dataclass(frozen=True, slots=True)
+class SourcesFound:
+    """The provider's own search found these."""
+
+    sources: tuple[Source, ...]
+    type: Literal["sources_found"] = tag("sources_found")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +110,7 @@ class TurnFinished:
     """The last event of every turn, however it ended."""
 
     turn: Turn
-    type: Literal["turn_finished"] = _tag("turn_finished")
+    type: Literal["turn_finished"] = tag("turn_finished")
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +119,8 @@ class TurnStarted:
 
     step: int
     attempt: int
-    type: Literal["turn_started"] = _tag("turn_started")
+    model: str = ""
+    type: Literal["turn_started"] = tag("turn_started")
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,14 +130,14 @@ class TurnRetrying:
     reason: str
     """The outcome that the run would have had."""
     delay: float
-    type: Literal["turn_retrying"] = _tag("turn_retrying")
+    type: Literal["turn_retrying"] = tag("turn_retrying")
 
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRequested(_AboutCall):
     """The run is about to pause until this call is approved or denied."""
 
-    type: Literal["approval_requested"] = _tag("approval_requested")
+    type: Literal["approval_requested"] = tag("approval_requested")
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +146,7 @@ class ToolRunning:
 
     id: str
     name: str
-    type: Literal["tool_running"] = _tag("tool_running")
+    type: Literal["tool_running"] = tag("tool_running")
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +155,7 @@ class ToolProgress:
 
     id: str
     value: Any
-    type: Literal["tool_progress"] = _tag("tool_progress")
+    type: Literal["tool_progress"] = tag("tool_progress")
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +166,14 @@ class ToolResult:
     name: str
     content: str
     error_code: str | None = None
-    type: Literal["tool_result"] = _tag("tool_result")
+    images: tuple[str, ...] = ()
+    """URLs, `data:` ones too, which the model gets as images."""
+    ui: Any = None
+    """For the page alone, as are `sources`."""
+    sources: tuple[Source, ...] = ()
+    edited: dict[str, Any] | None = None
+    """The arguments that ran, if the user changed them on approving."""
+    type: Literal["tool_result"] = tag("tool_result")
 
     @property
     def ok(self) -> bool:
@@ -170,11 +182,41 @@ class ToolResult:
 
 
 @dataclass(frozen=True, slots=True)
+class ContextTrimmed:
+    """The window left more out of the request. The history is whole. Sizes are estimates."""
+
+    tokens_before: int
+    tokens_after: int
+    summarized: bool = False
+    usage: Usage = Usage()
+    """What the summary cost."""
+    type: Literal["context_trimmed"] = tag("context_trimmed")
+
+
+@dataclass(frozen=True, slots=True)
+class MessageAdded:
+    """A text from `run.send` has joined the conversation, as the entry with this id."""
+
+    message_id: str
+    text: str
+    type: Literal["message_added"] = tag("message_added")
+
+
+@dataclass(frozen=True, slots=True)
+class SubagentEvent:
+    """An event of the agent that is running as the call `id`."""
+
+    id: str
+    event: "Event"
+    type: Literal["subagent_event"] = tag("subagent_event")
+
+
+@dataclass(frozen=True, slots=True)
 class RunFinished:
     """The last event of every run, however it ended."""
 
     result: RunResult
-    type: Literal["run_finished"] = _tag("run_finished")
+    type: Literal["run_finished"] = tag("run_finished")
 
 
 Event = (
@@ -187,6 +229,7 @@ Event = (
     | ToolCallReady
     | ToolCallFailed
     | Notice
+    | SourcesFound
     | TurnFinished
     | TurnStarted
     | TurnRetrying
@@ -194,5 +237,8 @@ Event = (
     | ToolRunning
     | ToolProgress
     | ToolResult
+    | ContextTrimmed
+    | MessageAdded
+    | SubagentEvent
     | RunFinished
 )

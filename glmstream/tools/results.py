@@ -4,8 +4,7 @@ import json
 import logging
 from typing import Any
 
-from glmstream.events import ToolResult
-from glmstream.jsontext import dumps, encodable
+from glmstream.core import ToolResult, dumps, encodable
 from glmstream.tools.context import ToolError
 from glmstream.tools.definition import legal_name
 
@@ -39,7 +38,7 @@ def _to_json(value: Any) -> str:
     return to_json(value, inf_nan_mode="strings").decode()
 
 
-def answer(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ERRORS) -> ToolResult:
+def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ERRORS) -> ToolResult:
     """The result for what a tool returned, or for a `ToolError`."""
     if isinstance(value, ToolError):
         body = {
