@@ -81,6 +81,7 @@ if TYPE_CHECKING:
         Tool,
         ToolContext,
         ToolError,
+        ToolReturn,
         mcp_tools,
         tool,
     )
@@ -148,6 +149,7 @@ __all__ = [
     "ToolError",
     "ToolProgress",
     "ToolResult",
+    "ToolReturn",
     "ToolRunning",
     "Transcript",
     "Turn",

@@ -31,7 +31,7 @@ from glmstream.core import (
     Usage,
     digest,
 )
-from glmstream.tools import Gate, Tool, fingerprint
+from glmstream.tools import Gate, Tool, effective_arguments, fingerprint
 
 if TYPE_CHECKING:
     from glmstream.agent.agent import Agent
@@ -75,7 +75,7 @@ class Loop:
         self._seen: set[str] = set()
         self._stale_steps = 0
         self._uncertain = {
-            fingerprint(agent.tools[call.name], call.arguments)
+            fingerprint(call.name, effective_arguments(agent.tools[call.name], call))
             for call in uncertain_calls([*self._messages, *opening.answered.values()])
             if call.name in agent.tools
         }

@@ -1,15 +1,23 @@
 """Tool definitions, the gate in front of them, and executors."""
 
+from glmstream.core import read_error
 from glmstream.tools.context import ToolContext, ToolError
 from glmstream.tools.definition import Tool, legal_name, tool
 from glmstream.tools.executor import Executor, LocalExecutor, call_on
-from glmstream.tools.gate import Admitted, Authorize, Gate, fingerprint, gave_up
+from glmstream.tools.gate import (
+    Admitted,
+    Authorize,
+    Gate,
+    effective_arguments,
+    fingerprint,
+    gave_up,
+)
 from glmstream.tools.mcp import mcp_tools
 from glmstream.tools.results import (
+    ToolReturn,
     jsonable,
     logger,
     not_run,
-    read_error,
     result_of,
     unknown_outcome,
 )
@@ -26,7 +34,9 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolLike",
+    "ToolReturn",
     "call_on",
+    "effective_arguments",
     "fingerprint",
     "gave_up",
     "jsonable",

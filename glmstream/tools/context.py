@@ -1,5 +1,6 @@
 """What a tool can know about its call, and how it can fail."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,8 @@ class ToolContext:
     busy: bool = False
     """For executors: True while work that was given up on is still going, as a thread does."""
     on_progress: Callable[[Any], None] | None = None
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    """Set once nobody waits for the result: after a Stop, or a timeout."""
 
     def progress(self, value: Any) -> None:
         """Show `value` in the UI; the model never sees it. Safe in threads, silent in processes."""

@@ -160,7 +160,7 @@ class Tool:
         if not problems:
             try:
                 # A copy, because events hold the original and a handler may change its own.
-                return arguments, (self.convert or copy.deepcopy)(arguments)
+                return _defaults(self) | arguments, (self.convert or copy.deepcopy)(arguments)
             except ValueError as error:
                 problems = _problems(error)
         raise ToolError("; ".join(problems), code="invalid_arguments", retryable=True)
@@ -189,6 +189,11 @@ def _types_explained(owner: object) -> Iterator[None]:
             f"A model cannot send the parameters of {owner!r} as JSON. Pass objects of your own "
             f"through ToolContext.deps. {error.message}"
         ) from None
+
+
+def _defaults(tool: Tool) -> Arguments:
+    described = tool.parameters.get("properties", {}).items()
+    return {key: p["default"] for key, p in described if isinstance(p, dict) and "default" in p}
 
 
 def _build(model: "type[BaseModel]", arguments: Arguments) -> "BaseModel":

@@ -61,6 +61,8 @@ class LocalExecutor:
             if job is None or job.done():
                 slots.release()
             else:  # A thread cannot be stopped, so it keeps its slot until it returns.
+                context.busy = True
+                job.add_done_callback(lambda _: setattr(context, "busy", False))
                 job.add_done_callback(lambda _: call_on(loop, slots.release))
 
     def _submit(

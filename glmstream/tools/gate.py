@@ -4,12 +4,12 @@ import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from glmstream.core import ToolCall, canonical, digest, excerpt
+from glmstream.assembly import parse
+from glmstream.core import ToolCall, canonical, copied, digest, excerpt
 from glmstream.tools.context import ToolContext, ToolError
 from glmstream.tools.definition import Arguments, Tool
 from glmstream.tools.executor import Executor
@@ -54,17 +54,16 @@ class Gate:
             raise ToolError(message, code="invalid_arguments", retryable=True)
 
         with _masked(f"Checking a call to {tool.name}", "Not run: it could not be checked."):
-            arguments, keywords = tool.validate(call.arguments)
-            # A policy must judge what will run, which includes the defaults.
-            effective = ToolCall(call.id, call.name, _defaults(tool) | arguments, call.text)
+            arguments, keywords = tool.validate(_sent(call))
+            effective = ToolCall(call.id, call.name, copied(arguments), call.text)
             if self.authorize:
                 _require_true(await _resolve(self.authorize(effective, self.deps)))
             if not within_budget:
                 raise ToolError("The run has used up its tool calls.", code="budget_exceeded")
             ask = tool.needs_approval
-            needs_approval = await _resolve(ask(effective.arguments)) if callable(ask) else ask
+            needs_approval = await _resolve(ask(copied(arguments))) if callable(ask) else ask
         checked = ToolCall(call.id, call.name, arguments, call.text)
-        effect = "" if tool.read_only else fingerprint(tool, arguments)
+        effect = "" if tool.read_only else fingerprint(tool.name, arguments)
         return Admitted(tool, checked, keywords, bool(needs_approval), effect)
 
     async def execute(self, admitted: Admitted, context: ToolContext) -> Any:
@@ -75,13 +74,18 @@ class Gate:
             try:
                 async with limit:
                     return await self.executor.execute(admitted.call, context)
-            except (TimeoutError, ConnectionError, BrokenExecutor):
+            except asyncio.CancelledError:
+                context.cancelled.set()
+                raise
+            except ToolError:
+                raise
+            except (Exception, SystemExit):
                 if limit.expired():
+                    context.cancelled.set()
                     raise gave_up(tool, context, "it timed out", "timeout") from None
                 if tool.read_only:
                     raise
-                # The write lost touch with whatever does its work, which may have done it.
-                logger.exception("Tool %s was cut off", tool.name)
+                logger.exception("Tool %s raised", tool.name)
                 raise unknown_outcome() from None
 
 
@@ -94,20 +98,27 @@ def gave_up(tool: Tool, context: ToolContext, why: str, code: str) -> ToolError:
     return unknown_outcome()
 
 
-def fingerprint(tool: Tool, arguments: Arguments) -> str:
-    """Equal for calls that would do the same thing, however they are spelled."""
-    text = canonical(_defaults(tool) | arguments)
-    return digest(tool.name, json.loads(text, parse_float=_plain_number))
+def fingerprint(name: str, arguments: Arguments) -> str:
+    """Equal for calls whose effective arguments would do the same thing."""
+    return digest(name, json.loads(canonical(arguments), parse_float=_plain_number))
+
+
+def effective_arguments(tool: Tool, call: ToolCall) -> Arguments:
+    """The one form of a stored call's arguments, or its own if they no longer validate."""
+    try:
+        return tool.validate(_sent(call))[0]
+    except Exception:
+        return call.arguments
+
+
+def _sent(call: ToolCall) -> Arguments:
+    """Read from the text, since every subscriber holds `call.arguments`."""
+    return parse(call.text) or {} if call.text else copied(call.arguments)
 
 
 def _plain_number(text: str) -> float:
     number = float(text)
     return int(number) if number.is_integer() else number
-
-
-def _defaults(tool: Tool) -> Arguments:
-    described = tool.parameters.get("properties", {}).items()
-    return {key: p["default"] for key, p in described if isinstance(p, dict) and "default" in p}
 
 
 def _require_true(verdict: object) -> None:

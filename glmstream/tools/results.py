@@ -2,15 +2,27 @@
 
 import json
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from glmstream.core import ToolResult, dumps, encodable
+from glmstream.core import Source, ToolResult, encodable, error_content, shortened
 from glmstream.tools.context import ToolError
 from glmstream.tools.definition import legal_name
 
 logger = logging.getLogger("glmstream.tools")
 
 _ROOM_FOR_ERRORS = 2000  # However small the limit on results, our own explanations fit.
+
+
+@dataclass(frozen=True, slots=True)
+class ToolReturn:
+    """A result with more to it than the `value` that the model reads."""
+
+    value: Any
+    images: Sequence[str] = ()
+    ui: Any = None
+    sources: Sequence[Source] = ()
 
 
 def unknown_outcome() -> ToolError:
@@ -41,15 +53,18 @@ def _to_json(value: Any) -> str:
 def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ERRORS) -> ToolResult:
     """The result for what a tool returned, or for a `ToolError`."""
     if isinstance(value, ToolError):
-        body = {
-            "ok": False,
-            "error_code": value.code,
-            "error": _cut(encodable(str(value)), max(max_chars, _ROOM_FOR_ERRORS)),
-            "retryable": value.retryable,
-        }
-        if value.retry_after_ms is not None:
-            body["retry_after_ms"] = value.retry_after_ms
-        return ToolResult(call_id, name, dumps(body).decode(), value.code)
+        message = shortened(encodable(str(value)), max(max_chars, _ROOM_FOR_ERRORS))
+        content = error_content(
+            value.code, message, retryable=value.retryable, retry_after_ms=value.retry_after_ms
+        )
+        return ToolResult(call_id, name, content, value.code)
+    if isinstance(value, ToolReturn):
+        return replace(
+            result_of(call_id, name, value.value, max_chars),
+            images=tuple(value.images),
+            ui=jsonable(value.ui),
+            sources=tuple(value.sources),
+        )
     try:
         # Some servers refuse an empty message, so the empty string goes as JSON.
         text = encodable(value) if isinstance(value, str) and value else _to_json(value)
@@ -57,20 +72,4 @@ def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ER
         # The tool did run: calling this a failure would invite the model to repeat a write.
         logger.exception("The result of %s cannot be serialised", legal_name(name))
         text = "The tool succeeded, but its result could not be turned into JSON."
-    return ToolResult(call_id, name, _cut(text, max_chars))
-
-
-def _cut(text: str, max_chars: int) -> str:
-    if len(text) <= max_chars:
-        return text
-    return f"{text[:max_chars]}\n[Truncated: cut after {max_chars} of {len(text)} characters.]"
-
-
-def read_error(content: Any) -> dict[str, Any] | None:
-    """The failure in a stored tool message's content, if it is one."""
-    if isinstance(content, str) and content.startswith('{"ok":false,"error_code":'):
-        try:
-            return dict(json.loads(content))
-        except ValueError:
-            return None
-    return None
+    return ToolResult(call_id, name, shortened(text, max_chars))
