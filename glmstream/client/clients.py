@@ -1,7 +1,7 @@
 """The two clients."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Generic, Self, TypeVar, Unpack
 
@@ -74,12 +74,16 @@ class Client(_BaseClient[httpx.Client]):
         model: str,
         messages: Iterable[Message],
         tools: Definitions | None = None,
+        is_taken: Callable[[str], bool] | None = None,
         **options: Unpack[ModelOptions],
     ) -> Stream:
-        """One turn, to be used in a `with` block. `tools` are definitions or `Tool`s."""
+        """One turn, to be used in a `with` block. `tools` are definitions or `Tool`s.
+
+        `is_taken` tells which call ids no new call may have: by default, those in `messages`.
+        """
         if not (http := self._given or self._own):
             http = self._own = SyncPool()
-        return Stream(Exchange(self.settings, model, messages, tools, options), http)
+        return Stream(Exchange(self.settings, model, messages, tools, options, is_taken), http)
 
     def close(self) -> None:
         """Close the connections, unless they belong to the caller's `http_client`."""
@@ -105,12 +109,13 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         model: str,
         messages: Iterable[Message],
         tools: Definitions | None = None,
+        is_taken: Callable[[str], bool] | None = None,
         **options: Unpack[ModelOptions],
     ) -> AsyncStream:
-        """One turn, to be used in an `async with` block. `tools` are definitions or `Tool`s."""
+        """One turn, to be used in an `async with` block. See `Client.stream`."""
         if not (http := self._given or self._own):
             http = self._own = AsyncPools()
-        return AsyncStream(Exchange(self.settings, model, messages, tools, options), http)
+        return AsyncStream(Exchange(self.settings, model, messages, tools, options, is_taken), http)
 
     async def aclose(self) -> None:
         """Close the connections, unless they belong to the caller's `http_client`."""

@@ -3,7 +3,7 @@
 import logging
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -61,6 +61,7 @@ class Exchange:
         messages: Iterable[Message],
         tools: Definitions | None,
         options: ModelOptions,
+        is_taken: Callable[[str], bool] | None,
     ) -> None:
         check_options(options)
         self.settings = settings
@@ -72,6 +73,9 @@ class Exchange:
         self._body = build_body(settings.endpoint.provider, model, messages, tools, options)
         self._limits = options.get("limits", DEFAULT_LIMITS)
         self._model = model
+        self._taken = is_taken or [
+            call["id"] for m in self._body["messages"] for call in m.get("tool_calls") or ()
+        ]
         self._ours = (self._body.keys() & _DISPENSABLE) - set(options.get("extra_body") or ())
         self._dropped = self._ours.intersection(settings.refused_fields.get(model, ()))
         self._retries = 0
@@ -84,7 +88,7 @@ class Exchange:
             body.get("max_tokens") or body.get("max_completion_tokens"),
             self._limits,
             self._options.get("argument_deltas", False),
-            [call["id"] for m in body["messages"] for call in m.get("tool_calls") or ()],
+            self._taken,
         )
         self._reader = BodyReader(self._assembler, self._limits)
         self._response: httpx.Response | None = None
