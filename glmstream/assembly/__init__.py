@@ -2,5 +2,6 @@
 
 from glmstream.assembly.arguments import parse
 from glmstream.assembly.assembler import Assembler
+from glmstream.assembly.router import TakenIds
 
-__all__ = ["Assembler", "parse"]
+__all__ = ["Assembler", "TakenIds", "parse"]

@@ -1,6 +1,5 @@
 """The state machine that every other layer drives."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from glmstream.assembly.arguments import BadArguments
 from glmstream.assembly.ending import Ending
 from glmstream.assembly.halt import Halt, past, unreadable
 from glmstream.assembly.prose import Prose
-from glmstream.assembly.router import Router
+from glmstream.assembly.router import Router, TakenIds
 from glmstream.assembly.shortcut import Shortcut
 from glmstream.assembly.wire import Chunk
 from glmstream.core import (
@@ -42,7 +41,8 @@ class Assembler:
             a clean ending; usage at this limit gives that away.
         limits: Ceilings on the response.
         argument_deltas: Also emit `ArgumentDelta`.
-        taken_ids: Call ids in the conversation so far, which no new call may have.
+        taken_ids: Call ids in the conversation so far, which no new call may have, or a function
+            that says whether an id is among them.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Assembler:
         max_tokens: int | None = None,
         limits: Limits = DEFAULT_LIMITS,
         argument_deltas: bool = False,
-        taken_ids: Iterable[str] = (),
+        taken_ids: TakenIds = (),
     ) -> None:
         self.ended = False
         """Whether reading on is pointless: `[DONE]` or a fatal chunk has come."""
@@ -63,6 +63,7 @@ class Assembler:
         self._ending = Ending()
         self._shortcut = Shortcut()
         self._counts: dict[str, int] = {}
+        self._model = ""
         self._chunks = 0
         self._size_at_reason: int | None = None
         self._calls_at_reason = 0
@@ -142,6 +143,8 @@ class Assembler:
             raise unreadable("it is not a JSON object")
         if not self._router.completion_id and (completion_id := chunk.get("id")):
             self._router.completion_id = excerpt(str(completion_id), 128)
+        if not self._model and (model := chunk.get("model")):
+            self._model = excerpt(str(model), 128)
         if "usage" in chunk:
             wire.note_counts(chunk["usage"], self._counts)
 
@@ -236,7 +239,18 @@ class Assembler:
         clean: TurnOutcome = "answer" if content.strip() else "empty"
         outcome = ending.outcome or ("tool_calls" if good or failed else clean)
         error = ending.failure and replace(ending.failure, request_id=self.completion_id or None)
-        self.turn = Turn(outcome, reasoning, content, good, failed, ending.reason, usage, error)
+        self.turn = Turn(
+            outcome,
+            reasoning,
+            content,
+            good,
+            failed,
+            ending.reason,
+            usage,
+            error,
+            self.completion_id,
+            self._model,
+        )
         out.append(TurnFinished(self.turn))
         return out
 

@@ -1,7 +1,7 @@
 """Decides which call each fragment belongs to."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any
 
@@ -11,12 +11,15 @@ from glmstream.assembly.prose import Prose
 from glmstream.assembly.wire import Chunk
 from glmstream.core import Event, Limits, Notice, Preamble, digest, encodable, excerpt
 
+TakenIds = Iterable[str] | Callable[[str], bool]
+"""The call ids in a conversation, or a test of whether an id is among them."""
+
 
 class Router:
     """The calls of one turn, in order of first appearance."""
 
     def __init__(
-        self, prose: Prose, limits: Limits, argument_deltas: bool, taken_ids: Iterable[str]
+        self, prose: Prose, limits: Limits, argument_deltas: bool, taken_ids: TakenIds
     ) -> None:
         self.calls: list[Call] = []
         self.size = 0
@@ -24,7 +27,8 @@ class Router:
         self._prose = prose
         self._limits = limits
         self._argument_deltas = argument_deltas
-        self._taken_ids = set(taken_ids)
+        self._was_taken = taken_ids if callable(taken_ids) else set(taken_ids).__contains__
+        self._ids: set[str] = set()
         self._at_index: dict[object, Call] = {}
         self._by_id: dict[tuple[object, str], Call] = {}
         self._open_calls: dict[str, list[Call]] = defaultdict(list)  # By name; all under "".
@@ -146,10 +150,10 @@ class Router:
         self._make_room()
         self._grow(len(wire_id))
         call_id = wire_id
-        if not call_id or call_id in self._taken_ids:
+        if not call_id or self._is_taken(call_id):
             call_id = self._mint_id()
             out.append(Notice("id_minted", f"Call {call_id!r} came without an id of its own."))
-        self._taken_ids.add(call_id)
+        self._ids.add(call_id)
         call = Call(call_id, self._limits, self._argument_deltas)
         self.calls.append(call)
         self._open_calls[""].append(call)
@@ -158,7 +162,10 @@ class Router:
     def _mint_id(self) -> str:
         """Derived, not random, so that the same bytes give the same events."""
         ids = (f"call_{digest(self.completion_id, n)[:24]}" for n in self._serials)
-        return next(call_id for call_id in ids if call_id not in self._taken_ids)
+        return next(call_id for call_id in ids if not self._is_taken(call_id))
+
+    def _is_taken(self, call_id: str) -> bool:
+        return call_id in self._ids or self._was_taken(call_id)
 
     def _grow(self, size: int) -> None:
         self.size += size

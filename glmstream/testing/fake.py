@@ -26,6 +26,8 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
         respond: Once the script has run out, `respond(request_body)` decides.
         delay: Seconds before each chunk.
         fragment_size: Characters in each chunk.
+        context_window: The most prompt tokens that a request may have.
+        images: False to refuse images, as text-only models do.
     """
 
     def __init__(
@@ -34,6 +36,8 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
         respond: Responder | None = None,
         delay: float = 0,
         fragment_size: int = 4,
+        context_window: int | None = None,
+        images: bool = True,
     ) -> None:
         self.script = deque(script)
         """What is left of the script. It may be added to."""
@@ -44,6 +48,8 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
         self._respond = respond
         self._delay = delay
         self._fragment_size = fragment_size
+        self._context_window = context_window
+        self._images = images
 
     def client(self, **options: Any) -> Client:
         """A `Client` that talks to this model, and retries without waiting."""
@@ -59,9 +65,10 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
         try:
             request = json.loads(body)
             self.requests.append(request)
-            rules.check(request)
+            rules.check(request, self._context_window, self._images)
         except (ValueError, rules.Refusal) as refusal:
-            return wire.error_response(HTTPError(400, "1214", f"FakeGLM refuses: {refusal}"))
+            code = getattr(refusal, "code", "1214")
+            return wire.error_response(HTTPError(400, code, f"FakeGLM refuses: {refusal}"))
         match self._next(request):
             case Drop():
                 return None

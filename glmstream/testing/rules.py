@@ -3,21 +3,45 @@
 import json
 from typing import Any
 
+from glmstream.core import dumps
 from glmstream.tools import MAX_TOOLS, legal_name
+
+_IMAGE_TOKENS = 1000
 
 
 class Refusal(Exception):
-    """The request would get HTTP 400."""
+    """The request would get HTTP 400, with this code of Z.ai's."""
+
+    def __init__(self, message: str, code: str = "1214") -> None:
+        super().__init__(message)
+        self.code = code
 
 
-def check(request: Any) -> None:
+def check(request: Any, context_window: int | None, images: bool) -> None:
     """Raise `Refusal` unless Z.ai, vLLM, SGLang and llama.cpp would all take `request`."""
     try:
         _require(request["model"], "model is required")
         _check_tools(request.get("tools") or [])
         _check_messages(request["messages"])
+        if not images and _images(request):
+            raise Refusal("this model takes only text", "1210")
+        if context_window is not None and prompt_tokens(request) > context_window:
+            raise Refusal("the prompt exceeds the model's context length", "1261")
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise Refusal(f"a field is missing or malformed: {error}") from None
+
+
+def prompt_tokens(request: Any) -> int:
+    """A token for four bytes of the messages and tools, and a fixed price for an image."""
+    images = _images(request)
+    size = len(dumps(request["messages"])) - sum(len(dumps(image)) for image in images)
+    size += sum(len(dumps(tool)) for tool in request.get("tools") or ())
+    return size // 4 + _IMAGE_TOKENS * len(images)
+
+
+def _images(request: Any) -> list[Any]:
+    lists = (m["content"] for m in request["messages"] if isinstance(m.get("content"), list))
+    return [part for parts in lists for part in parts if part["type"] == "image_url"]
 
 
 def _require(condition: object, message: str) -> None:

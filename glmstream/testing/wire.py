@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from glmstream.core import Usage, dumps
+from glmstream.testing.rules import prompt_tokens
 from glmstream.testing.script import Call, HTTPError, Pieces, Recording, Reply
 
 Json = dict[str, Any]
@@ -55,7 +56,7 @@ def reply_response(reply: Reply, request: Json, fragment_size: int, delay: float
     }
     reasoning, text = _cut(reply.reasoning, fragment_size), _cut(reply.text, fragment_size)
     arguments = [_cut(_argument_text(call), fragment_size) for call in reply.calls]
-    prompt = len(dumps(request["messages"])) // 4
+    prompt = prompt_tokens(request)
     completion = len(reasoning) + len(text) + sum(map(len, arguments))
     usage = _usage(reply.usage or Usage(prompt, completion, prompt + completion, len(reasoning)))
     finish = reply.finish or ("tool_calls" if reply.calls else "stop")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from glmstream import ContextFullError
 from glmstream.testing import FakeGLM
 
 USER = {"role": "user", "content": "Hello"}
@@ -65,3 +66,24 @@ def test_a_valid_conversation_is_accepted(connect):
     messages = [USER, asks("a", "b"), result("b"), result("a", ""), SAID, USER]
     body = chat(*messages, tools=[f"f{n}" for n in range(128)])
     assert connect(FakeGLM("Hi")).post("/", json=body).status_code == 200
+
+
+def test_the_context_window_counts_as_usage_does():
+    def ask(fake):
+        with fake.client().stream(model="glm-5.3", messages=[USER]) as stream:
+            return list(stream)[-1].turn
+
+    size = ask(FakeGLM("Hi")).usage.prompt_tokens
+    assert ask(FakeGLM("Hi", context_window=size)).content == "Hi"
+    with pytest.raises(ContextFullError):
+        ask(FakeGLM("Hi", context_window=size - 1))
+
+
+def test_an_image_has_a_fixed_price_unless_images_are_refused(connect):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 90_000}}
+    body = chat({"role": "user", "content": [image]})
+    assert (
+        1000 < connect(FakeGLM("Hi")).post("/", json=body).json()["usage"]["prompt_tokens"] < 1020
+    )
+    refused = connect(FakeGLM("Hi", images=False)).post("/", json=body)
+    assert (refused.status_code, refused.json()["error"]["code"]) == (400, "1210")
