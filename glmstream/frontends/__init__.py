@@ -3,12 +3,13 @@
 `ai_sdk`, `ag_ui` and `native` each have `parse_request`, an `Encoder` and `HEADERS`.
 """
 
-from glmstream.frontends import ag_ui, ai_sdk, native
-from glmstream.frontends.encoder import BaseEncoder, ErrorText, broken_off, masked
+from glmstream.frontends import ag_ui, ai_sdk, completions, native
+from glmstream.frontends.encoder import SSE_HEADERS, BaseEncoder, ErrorText, broken_off, masked
 from glmstream.frontends.request import ChatRequest, RequestError
 from glmstream.frontends.rounds import Round, replay
 
 __all__ = [
+    "SSE_HEADERS",
     "BaseEncoder",
     "ChatRequest",
     "ErrorText",
@@ -17,6 +18,7 @@ __all__ = [
     "ag_ui",
     "ai_sdk",
     "broken_off",
+    "completions",
     "masked",
     "native",
     "replay",
