@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from benchmarks.workloads import ANSWER
 
-MODEL, BASE_URL = "glm-5.2", "http://upstream.invalid/v4"
+MODEL, BASE_URL = "glm-5.3", "http://upstream.invalid/v4"
 MESSAGES = [{"role": "user", "content": "Go."}]
 
 

@@ -20,7 +20,7 @@ ENVELOPE = {
     "id": "20270102090000c0ffee00c0ffee00",
     "created": 1798880400,
     "object": "chat.completion.chunk",
-    "model": "glm-5.2",
+    "model": "glm-5.3",
 }
 USAGE = {"prompt_tokens": 100, "completion_tokens": 40, "total_tokens": 140}
 
