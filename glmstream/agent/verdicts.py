@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 
-from glmstream.client import RETRIED_BY_CLIENT
+from glmstream.client import is_retried_by_client
 from glmstream.core import Failure, RunOutcome, Turn
 
 _MARKUP_NAME = re.compile(r'\s*(?:\{\s*"name"\s*:\s*")?([\w-]+)')
@@ -43,7 +43,7 @@ def judge(turn: Turn, tools: Container[str], *, must_call: bool) -> Verdict | No
     if turn.error and turn.outcome != "tool_calls":
         began = turn.reasoning or turn.content or turn.failed_calls
         # What failed before its first event has had the client's retries already.
-        retry = turn.error.retryable and bool(began or turn.error.kind not in RETRIED_BY_CLIENT)
+        retry = turn.error.retryable and not is_retried_by_client(turn.error, began=bool(began))
         return Verdict(turn.outcome, turn.error, retry)
     if turn.outcome == "length":
         cut_only_text = turn.content.strip() and not turn.failed_calls and not must_call

@@ -3,15 +3,13 @@
 from glmstream.client.body import aiter_events, iter_events
 from glmstream.client.clients import AsyncClient, Client
 from glmstream.client.endpoint import resolve
-from glmstream.client.exchange import RETRIED_BY_CLIENT
 from glmstream.client.providers import PROVIDERS, Provider
 from glmstream.client.request import ModelOptions, build_body, check_options, encode, forced_name
-from glmstream.client.retry import backoff
+from glmstream.client.retry import backoff, is_retried_by_client, retry_delay
 from glmstream.client.streams import AsyncStream, Stream
 
 __all__ = [
     "PROVIDERS",
-    "RETRIED_BY_CLIENT",
     "AsyncClient",
     "AsyncStream",
     "Client",
@@ -24,6 +22,8 @@ __all__ = [
     "check_options",
     "encode",
     "forced_name",
+    "is_retried_by_client",
     "iter_events",
     "resolve",
+    "retry_delay",
 ]

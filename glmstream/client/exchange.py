@@ -15,12 +15,11 @@ from glmstream.assembly import Assembler
 from glmstream.client.body import BodyReader, json_or_text, note_lost_connection
 from glmstream.client.endpoint import Endpoint
 from glmstream.client.request import Definitions, ModelOptions, build_body, check_options, encode
-from glmstream.client.retry import LONGEST_WAIT, backoff, read_retry_after
+from glmstream.client.retry import is_retried_by_client, read_retry_after, retry_delay
 from glmstream.core import (
     DEFAULT_LIMITS,
     Event,
     Failure,
-    FailureKind,
     Message,
     Turn,
     TurnFinished,
@@ -34,7 +33,6 @@ _CONNECT_TIMEOUT = 10.0
 _LINGER = 0.1  # After [DONE], for the body's last bytes: without them a connection is not reused.
 _ERROR_BODY_BYTES = 2**16
 _DISPENSABLE = ("tool_stream", "stream_options")
-RETRIED_BY_CLIENT: frozenset[FailureKind] = frozenset({"connection", "rate_limit", "server"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,26 +193,21 @@ class Exchange:
                 return 0
             self._assembler.fail(provider_failure(json_or_text(body), status))
         failure = self._conclude().error
-        if not failure or not self._may_retry(failure):
+        if not (failure and is_retried_by_client(failure, began=self._shown)):
             return None
-        self._reset()
-        self.turn, self.last_events = None, []
-        self._retries += 1
-        return backoff(self._retries - 1, self.settings.retry_delay, failure.retry_after)
+        settings = self.settings
+        delay = retry_delay(failure, self._retries, settings.max_retries, settings.retry_delay)
+        if delay is not None:
+            self._reset()
+            self.turn, self.last_events = None, []
+            self._retries += 1
+        return delay
 
     def _drop_fields_named_in(self, error_body: bytes) -> bool:
         """Go on without the fields that we, not the user, added and that the server refuses."""
         named = {name for name in self._ours - self._dropped if name.encode() in error_body}
         self._dropped |= named
         return bool(named)
-
-    def _may_retry(self, failure: Failure) -> bool:
-        return (
-            failure.kind in RETRIED_BY_CLIENT
-            and not self._shown
-            and self._retries < self.settings.max_retries
-            and (failure.retry_after or 0) <= LONGEST_WAIT
-        )
 
     def _conclude(self) -> Turn:
         *events, _ = self._reader.finish()

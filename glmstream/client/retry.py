@@ -1,4 +1,4 @@
-"""How long to wait before asking again."""
+"""Whether and when to ask a route again. Clients, runs and the proxy all decide it here."""
 
 import math
 import random
@@ -7,8 +7,22 @@ from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 
+from glmstream.core import Failure
+
 LONGEST_WAIT = 60.0
 """A server that asks for more is not waited for; the error carries its `retry_after`."""
+
+
+def retry_delay(failure: Failure, retries: int, allowed: int, first_delay: float) -> float | None:
+    """The seconds until another attempt, after `retries` of those `allowed`. None: give up."""
+    if not failure.retryable or retries >= allowed or (failure.retry_after or 0) > LONGEST_WAIT:
+        return None
+    return backoff(retries, first_delay, failure.retry_after)
+
+
+def is_retried_by_client(failure: Failure, *, began: bool) -> bool:
+    """A client retries unseen, so only before the first event. The rest is its caller's to do."""
+    return not began and failure.kind in ("connection", "rate_limit", "server")
 
 
 def backoff(retries_so_far: int, first_delay: float, retry_after: float | None = None) -> float:
