@@ -5,11 +5,13 @@
 
 from glmstream.frontends import ag_ui, ai_sdk, completions, native
 from glmstream.frontends.encoder import SSE_HEADERS, BaseEncoder, ErrorText, broken_off, masked
-from glmstream.frontends.request import ChatRequest, RequestError
-from glmstream.frontends.rounds import Round, replay
+from glmstream.frontends.request import START, Answer, ChatRequest, RequestError
+from glmstream.frontends.rounds import Round, replay, rounds
 
 __all__ = [
     "SSE_HEADERS",
+    "START",
+    "Answer",
     "BaseEncoder",
     "ChatRequest",
     "ErrorText",
@@ -22,4 +24,5 @@ __all__ = [
     "masked",
     "native",
     "replay",
+    "rounds",
 ]

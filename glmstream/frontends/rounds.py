@@ -1,68 +1,162 @@
 """A stored conversation, in the shape that frontends show it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from glmstream.agent import stored_calls
 from glmstream.core import (
+    Attachment,
     ContentDelta,
+    EndEntry,
+    Entry,
     Event,
     Message,
+    MessageAdded,
+    MessageEntry,
+    PendingCall,
     Preamble,
     ReasoningDelta,
+    ResultEntry,
+    RunFinished,
+    RunResult,
+    SourcesFound,
     ToolCall,
     ToolCallStarted,
     ToolResult,
     Turn,
+    TurnEntry,
     TurnFinished,
     TurnStarted,
+    Usage,
+    is_from_user,
+    parts_of,
 )
-from glmstream.frontends.request import text_part
-from glmstream.tools import read_error
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """A user's message and all that answered it, with the ids that the browser knows them by."""
+    """A user's message and all that answered it. `reply_id` is the browser's name for that."""
 
-    message_id: str
-    message: Message
+    message: MessageEntry
     reply_id: str
-    reply: Sequence[Message]
+    reply: Sequence[Entry] = ()
 
-    def parts(self) -> Iterator[tuple[str, str]]:
-        """The message's parts: `("text", text)`, or an attachment's media type and URL."""
-        content = self.message["content"]
-        for part in [text_part(content)] if isinstance(content, str) else content:
-            if (kind := part["type"]) == "text":
-                yield kind, part["text"]
-                continue
-            url: str = part[kind]["url"]
-            stated = url[len("data:") : 200].partition(",")[0].partition(";")[0]
-            guessed = "application/octet-stream" if kind == "file_url" else f"{kind[:-4]}/*"
-            yield stated if url.startswith("data:") and "/" in stated else guessed, url
+    @property
+    def text(self) -> str:
+        """What the user wrote."""
+        return _text(self.message.message)
+
+    @property
+    def files(self) -> list[Attachment]:
+        """What the user attached, in a plain message's own parts too."""
+        parts = (part for part in parts_of(self.message.message) if part["type"] != "text")
+        return [*map(_as_attachment, parts), *self.message.attachments]
+
+    @property
+    def end(self) -> EndEntry | None:
+        """How the reply's last finished run ended."""
+        return next((each for each in reversed(self.reply) if isinstance(each, EndEntry)), None)
+
+    @property
+    def usage(self) -> Usage:
+        """The sum over the reply's runs."""
+        return sum((each.usage for each in self.reply if isinstance(each, EndEntry)), Usage())
+
+    def ending(self, pending: Iterable[PendingCall] = ()) -> RunFinished:
+        """The event that follows `replay`. A reply whose first run is not over reads as paused."""
+        end = self.end or EndEntry("paused")
+        result: RunResult = RunResult(end.outcome, usage=self.usage, error=end.error)
+        return RunFinished(replace(result, pending=tuple(pending)))
 
 
-def replay(reply: Sequence[Message]) -> Iterator[Event]:
-    """Events that would have led to these stored messages."""
-    names: dict[str, str] = {}
+def _text(message: Message) -> str:
+    return "\n".join(part["text"] for part in parts_of(message) if part["type"] == "text")
+
+
+def _as_attachment(part: Message) -> Attachment:
+    kind = part["type"]
+    url: str = part[kind]["url"]
+    stated = url[len("data:") : 200].partition(",")[0].partition(";")[0]
+    guessed = "application/octet-stream" if kind == "file_url" else f"{kind[:-4]}/*"
+    return Attachment(url, stated if url.startswith("data:") and "/" in stated else guessed)
+
+
+def rounds(
+    entries: Iterable[Entry], reply_id: Callable[[MessageEntry], str] = lambda m: f"{m.id}-reply"
+) -> list[Round]:
+    """The entries, split at each message of the user's that began a reply."""
+    found: list[Round] = []
+    reply: list[Entry] = []
+    for entry in entries:
+        if isinstance(entry, MessageEntry) and is_from_user(entry) and not entry.steering:
+            found.append(Round(entry, reply_id(entry), reply := []))
+        else:
+            reply.append(entry)
+    return found
+
+
+def voided(rounds: Sequence[Round]) -> list[ToolResult]:
+    """The results of the calls that were still waiting when the last message came."""
+    reply = rounds[-2].reply if len(rounds) > 1 else ()
+    return [_result(each) for each in reply if isinstance(each, ResultEntry) and each.passed_over]
+
+
+def open_calls(reply: Sequence[Entry]) -> list[ToolCall]:
+    """The calls of the reply's last turn that have no result."""
+    answered = set()
+    for entry in reversed(reply):
+        if isinstance(entry, ResultEntry):
+            answered.add(entry.call_id)
+        elif isinstance(entry, TurnEntry):
+            return [call for call in _turn(entry).tool_calls if call.id not in answered]
+    return []
+
+
+def replay(reply: Sequence[Entry]) -> Iterator[Event]:
+    """Events that would have led to these entries, short of `RunFinished`."""
+    results = {each.call_id: each for each in reply if isinstance(each, ResultEntry)}
     step = 0
-    for message in reply:
-        content = message.get("content") or ""
-        if message["role"] == "tool":
-            call_id, error = message["tool_call_id"], read_error(content) or {}
-            yield ToolResult(call_id, names[call_id], content, error.get("error_code"))
-            continue
-        step += 1
-        reasoning = message.get("reasoning_content") or ""
-        calls = tuple(call for call in stored_calls(message) if isinstance(call, ToolCall))
-        names = {call.id: call.name for call in calls}
-        yield TurnStarted(step, 1)
-        if reasoning:
-            yield ReasoningDelta(reasoning)
-        if content:
-            yield ContentDelta(content)
-        if calls and content.strip():
-            yield Preamble(content)
-        yield from (ToolCallStarted(call.id, call.name) for call in calls)
-        yield TurnFinished(Turn("tool_calls" if calls else "answer", reasoning, content, calls))
+    for entry in reply:
+        match entry:
+            case TurnEntry():
+                yield from _turn_events(step := step + 1, _turn(entry))
+            case ResultEntry() if results[entry.call_id] is entry:
+                yield _result(entry)
+            case MessageEntry(steering=True):
+                yield MessageAdded(entry.id, _text(entry.message))
+            case EndEntry(shown=Turn() as shown):
+                yield from _turn_events(step := step + 1, shown)
+
+
+def _turn(entry: TurnEntry) -> Turn:
+    calls = tuple(call for call in stored_calls(entry.message) if isinstance(call, ToolCall))
+    return Turn(
+        "tool_calls" if calls else "answer",
+        entry.message.get("reasoning_content") or "",
+        _text(entry.message),
+        calls,
+        usage=entry.usage,
+        model=entry.model,
+        sources=entry.sources,
+    )
+
+
+def _turn_events(step: int, turn: Turn) -> Iterator[Event]:
+    calls = [call for call in turn.calls if call.name]
+    yield TurnStarted(step, 1, turn.model)
+    if turn.reasoning:
+        yield ReasoningDelta(turn.reasoning)
+    if turn.content:
+        yield ContentDelta(turn.content)
+    if calls and turn.content.strip():
+        yield Preamble(turn.content)
+    yield from (ToolCallStarted(call.id, call.name) for call in calls)
+    if turn.sources:
+        yield SourcesFound(turn.sources)
+    yield TurnFinished(turn)
+
+
+def _result(entry: ResultEntry) -> ToolResult:
+    edited = entry.arguments if entry.edited else None
+    shown = entry.images, entry.ui, entry.sources, edited
+    return ToolResult(entry.call_id, entry.name, entry.content, entry.error_code, *shown)

@@ -1,4 +1,4 @@
-"""The order of things that the AI SDK and AG-UI both need.
+"""The order of things that every frontend needs.
 
 Browsers act on a call once it is released. So none is released before its turn has ended
 cleanly, and then only when the run does something with it: runs it, or asks the user or the
@@ -11,11 +11,15 @@ from typing import Any, Literal
 
 from glmstream.core import (
     ContentDelta,
+    ContextTrimmed,
     Event,
+    MessageAdded,
     Preamble,
     ReasoningDelta,
     RunFinished,
     RunResult,
+    Source,
+    SubagentEvent,
     ToolCall,
     ToolCallDelta,
     ToolCallStarted,
@@ -29,10 +33,11 @@ from glmstream.core import (
     dumps,
 )
 from glmstream.frontends.encoder import BaseEncoder, ErrorText
-from glmstream.tools import result_of, unknown_outcome
+from glmstream.tools import legal_name, result_of, unknown_outcome
 
 Chunk = dict[str, Any]
 Part = Literal["reasoning", "text"]
+_LINKS = ("https://", "http://", "/")
 
 
 class Translator(BaseEncoder):
@@ -90,7 +95,11 @@ class Translator(BaseEncoder):
                 self._switch_part(None)
                 self._streaming, self._turn = False, turn
                 self._held = {call.id: call for call in turn.tool_calls}
-                self._end_turn(turn)
+                if turn.outcome == "filtered":
+                    self._discard_turn()
+                else:
+                    self._end_turn(turn)
+                    self._cite(f"step-{self._steps}", () if turn.error else turn.sources)
                 for early in self._early.values():
                     self._take(early)
             case TurnRetrying():
@@ -102,13 +111,26 @@ class Translator(BaseEncoder):
                 self._take_activity(event)
             case ToolProgress():
                 self._take_activity(event)
+            case SubagentEvent(call_id, inner):
+                if (news := _news(inner)) is not None:
+                    self._take_activity(ToolProgress(call_id, news))
             case ToolResult():
                 self._running.pop(event.id, None)
                 self._result(event, self._held.pop(event.id, None))
+                self._cite(event.id, event.sources)
+            case MessageAdded():
+                self._add_message(event)
+            case ContextTrimmed():
+                self._note_trim(event)
             case RunFinished(result):
                 self._switch_part(None)
                 self._end_lost_calls()
                 self._end_run(result)
+
+    def _cite(self, owner: str, sources: Iterable[Source]) -> None:
+        """Pages make links of these, so a `javascript:` URL from a search must not get there."""
+        if links := [each for each in sources if each.url.lower().startswith(_LINKS)]:
+            self._sources(owner, links)
 
     def _end_lost_calls(self) -> None:
         """When a run's own ending is lost, a call's last progress must not pass for its result."""
@@ -162,4 +184,24 @@ class Translator(BaseEncoder):
     @abstractmethod
     def _result(self, result: ToolResult, unreleased: ToolCall | None) -> None: ...
     @abstractmethod
+    def _sources(self, owner: str, sources: list[Source]) -> None: ...
+    @abstractmethod
+    def _add_message(self, event: MessageAdded) -> None: ...
+    @abstractmethod
+    def _note_trim(self, event: ContextTrimmed) -> None: ...
+    @abstractmethod
     def _end_run(self, result: RunResult) -> None: ...
+
+
+def _news(event: Event) -> Any:
+    """A sub-agent's milestone as progress. Each replaces the last, so its text cannot stream."""
+    match event:
+        case SubagentEvent(event=inner):
+            return _news(inner)
+        case TurnStarted():
+            return "Thinking…"
+        case ToolCallStarted(name=name):
+            return f"Calling {legal_name(name)}…"
+        case ToolProgress(value=value):
+            return value
+    return None

@@ -9,26 +9,36 @@ from datetime import UTC, datetime
 from typing import Any
 
 from glmstream.core import (
+    ContextTrimmed,
+    MessageAdded,
     PendingCall,
     RunResult,
+    Source,
     ToolCall,
     ToolCallDelta,
     ToolCallStarted,
     ToolProgress,
     ToolResult,
     Turn,
+    dumps,
 )
-from glmstream.frontends.ag_ui.messages import is_empty, reasoning_id, result_message, turn_messages
+from glmstream.frontends.ag_ui.thread import Thread, call_entry
 from glmstream.frontends.encoder import SSE_HEADERS, ErrorText, masked
+from glmstream.frontends.request import ChatRequest
+from glmstream.frontends.rounds import Round, open_calls, replay, voided
 from glmstream.frontends.translator import Chunk, Part, Translator
-from glmstream.tools import legal_name
+from glmstream.tools import jsonable, legal_name
 
 HEADERS = SSE_HEADERS
 """The response's headers."""
 
 _APPROVAL_SCHEMA = {
     "type": "object",
-    "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
+    "properties": {
+        "approved": {"type": "boolean"},
+        "reason": {"type": "string"},
+        "editedArgs": {"type": "object"},
+    },
     "required": ["approved"],
 }
 
@@ -40,6 +50,7 @@ class Encoder(Translator):
         thread_id: From the request.
         run_id: From the request.
         messages: The request's messages. They are only ever sent back, in snapshots.
+        prefix: What the ids of its messages begin with.
         error_text: What the browser is told of a failure.
     """
 
@@ -49,26 +60,51 @@ class Encoder(Translator):
         run_id: str,
         messages: Sequence[Chunk],
         *,
+        prefix: str | None = None,
         error_text: ErrorText = masked,
     ) -> None:
         super().__init__(error_text)
         self._run = {"threadId": thread_id, "runId": run_id}
-        self._earlier = messages
-        self._messages: list[Chunk] = []
-        self._turn_at = 0  # Where the latest turn's two messages are, or will be.
-        self._has_reasoned = False
-        self._prefix = secrets.token_hex(8)
+        self._thread = Thread(messages)
+        self._prefix = prefix or secrets.token_hex(8)
+        self._attempts = 0
         self._message_id = self._reasoning_id = ""
         self._open: dict[str, list[str]] = {}  # Each open call's argument text so far.
-        self._send("RUN_STARTED", **self._run)
+        self._send("RUN_STARTED", **self._run, protocolVersion="1.0")
+
+    @property
+    def messages(self) -> list[Chunk]:
+        """What the client has after the events so far, progress aside."""
+        return self._thread.messages()
+
+    def catch_up(self, rounds: Sequence[Round]) -> None:
+        """Begin with what the browser lacks of the last two rounds, as they were before the run."""
+        for result in voided(rounds):
+            if self._thread.holder(result.id):
+                self._result(result, None)
+        reply = rounds[-1].reply
+        if self._thread.ends_with_user():
+            self._out = self.translate(replay(reply))
+        elif holder := self._thread.holder():
+            self._message_id = holder["id"]
+            for call in open_calls(reply):
+                if not self._thread.holder(call.id):  # It was withheld at the pause.
+                    holder["toolCalls"].append(call_entry(call))
+                    self._held[call.id] = call
+                    self._start_call(ToolCallStarted(call.id, call.name))
+                    self._call_delta(ToolCallDelta(call.id, call.text or "{}"))
 
     def _send(self, kind: str, **fields: Any) -> None:
         self._out.append({"type": kind, **fields})
 
+    def _name_attempt(self) -> None:
+        """Each attempt has its own ids, or clients would add its text to the void one's."""
+        self._attempts += 1
+        self._message_id = f"{self._prefix}-{self._attempts}"
+        self._reasoning_id = f"{self._message_id}-reasoning"
+
     def _start_step(self) -> None:
-        self._message_id = f"{self._prefix}-{self._steps}"
-        self._reasoning_id = reasoning_id(self._message_id)
-        self._turn_at = len(self._messages)
+        self._name_attempt()
         self._send("STEP_STARTED", stepName=f"step-{self._steps}")
 
     def _end_step(self) -> None:
@@ -79,7 +115,7 @@ class Encoder(Translator):
         if part == "text":
             self._send("TEXT_MESSAGE_START", messageId=self._message_id, role="assistant")
         else:
-            self._has_reasoned = True
+            self._thread.reasoning_id = self._reasoning_id
             self._send("REASONING_START", messageId=self._reasoning_id)
             self._send("REASONING_MESSAGE_START", messageId=self._reasoning_id, role="reasoning")
 
@@ -114,62 +150,74 @@ class Encoder(Translator):
         self._out.append({"type": "TOOL_CALL_ARGS", "toolCallId": event.id, "delta": event.text})
 
     def _end_turn(self, turn: Turn) -> None:
-        self._messages += turn_messages(self._message_id, turn)
+        self._thread.add_turn(self._message_id, self._reasoning_id, turn)
         recovered = (
             "".join(self._open[call.id]).strip() != (call.text or "{}") for call in turn.tool_calls
         )
         if turn.outcome == "tool_calls" and (turn.failed_calls or any(recovered)):
             self._end_unreleased(call.id for call in turn.failed_calls)
 
-    def _snapshot(self, hiding: Iterable[str] = ()) -> None:
-        hidden = set(hiding)
-        messages = []
-        for message in self._messages:
-            if calls := message.get("toolCalls"):
-                message = message | {"toolCalls": [c for c in calls if c["id"] not in hidden]}
-            if not is_empty(message):
-                messages.append(message)
-        if self._has_reasoned and all(message["role"] != "reasoning" for message in messages):
-            # A client keeps its reasoning if a snapshot has none, so that has to be emptied.
-            messages.append({"id": self._reasoning_id, "role": "reasoning", "content": ""})
-        self._send("MESSAGES_SNAPSHOT", messages=[*self._earlier, *messages])
+    def _snapshot(self) -> None:
+        self._send("MESSAGES_SNAPSHOT", messages=self._thread.snapshot())
 
     def _end_unreleased(self, call_ids: Iterable[str]) -> None:
-        """Every call has to be ended, but the client acts only on one that is in its messages."""
+        """Every call has to be ended, and clients act on that. So first it becomes no tool's."""
         if ending := [call_id for call_id in call_ids if self._open.pop(call_id, None) is not None]:
-            self._snapshot(hiding=ending)
+            self._send(
+                "MESSAGES_SNAPSHOT", messages=self._thread.disarmed(self._message_id, ending)
+            )
             for call_id in ending:
                 self._send("TOOL_CALL_END", toolCallId=call_id)
         self._snapshot()
 
     def _discard_turn(self) -> None:
-        del self._messages[self._turn_at :]
+        self._thread.remove(self._message_id, self._reasoning_id)
         self._end_unreleased(list(self._open))
+        self._name_attempt()
 
     def _release(self, call: ToolCall) -> None:
         del self._open[call.id]
         self._send("TOOL_CALL_END", toolCallId=call.id)
 
+    def _activity(self, message_id: str, kind: str, content: Chunk, *, kept: bool = True) -> None:
+        fields = {"activityType": kind, "content": content}
+        self._send("ACTIVITY_SNAPSHOT", messageId=message_id, **fields)
+        if kept:
+            self._thread.add({"id": message_id, "role": "activity", **fields})
+
     def _progress(self, event: ToolProgress) -> None:
-        self._send(
-            "ACTIVITY_SNAPSHOT",
-            messageId=f"{event.id}-progress",
-            activityType="tool_progress",
-            content={"toolCallId": event.id, "value": event.value},
-        )
+        content = {"toolCallId": event.id, "value": event.value}
+        self._activity(f"{event.id}-progress", "tool_progress", content, kept=False)
 
     def _result(self, result: ToolResult, unreleased: ToolCall | None) -> None:
-        if not self._steps and any(m.get("toolCallId") == result.id for m in self._earlier):
-            return  # The browser ran it, and has its own message for that.
-        if unreleased:
+        posted = None if self._steps else self._thread.result(result.id)
+        if posted and (posted.get("content") == result.content or _is_browsers_own(posted)):
+            return
+        if posted:  # CopilotKit puts the user's decision where the result belongs.
+            self._thread.remove(posted.get("id"))
+        if result.edited is not None:
+            self._thread.edit_call(result.id, result.name, dumps(result.edited).decode())
+        if unreleased or posted or result.edited is not None:
             self._end_unreleased([result.id])
-        self._messages.append(message := result_message(result))
-        self._send(
-            "TOOL_CALL_RESULT",
-            messageId=message["id"],
-            toolCallId=result.id,
-            content=result.content,
-        )
+        message_id, fields = f"{result.id}-result", {"toolCallId": result.id}
+        self._thread.add({"id": message_id, "role": "tool", **fields, "content": result.content})
+        self._send("TOOL_CALL_RESULT", messageId=message_id, **fields, content=result.content)
+        if result.ui is not None:
+            content = {**fields, "toolName": legal_name(result.name), "value": result.ui}
+            self._activity(f"{result.id}-ui", "tool_ui", content)
+
+    def _sources(self, owner: str, sources: list[Source]) -> None:
+        links = [{"url": each.url, "title": each.title} for each in sources]
+        self._activity(f"{self._prefix}-{owner}-sources", "sources", {"sources": links})
+
+    def _add_message(self, event: MessageAdded) -> None:
+        self._thread.add({"id": event.message_id, "role": "user", "content": event.text})
+        self._send("TEXT_MESSAGE_START", messageId=event.message_id, role="user")
+        self._send("TEXT_MESSAGE_CONTENT", messageId=event.message_id, delta=event.text)
+        self._send("TEXT_MESSAGE_END", messageId=event.message_id)
+
+    def _note_trim(self, event: ContextTrimmed) -> None:
+        self._send("CUSTOM", name="context_trimmed", value={"summarized": event.summarized})
 
     def _end_run(self, result: RunResult) -> None:
         usage = {
@@ -179,16 +227,16 @@ class Encoder(Translator):
             "reasoningTokens": result.usage.reasoning_tokens,
             "cachedInputTokens": result.usage.cached_tokens,
         }
-        for pending in result.pending:
+        # An outcome names one kind. Approvals wait behind the browser's calls, so those go first.
+        asked = [each for each in result.pending if each.needs == "output"] or [*result.pending]
+        for pending in asked:
             if pending.id in self._open:
                 self._release(pending.call)
-        if self._open and not result.pending:  # Its turn never became part of the conversation.
-            for stored in self._messages[self._turn_at :]:
-                stored.pop("toolCalls", None)
+        if not (asked and asked[0].needs == "approval"):
+            # After a success, clients run every call that has no result. Others must be gone.
+            self._thread.remove_calls(self._open)
         if result.error:
-            if result.outcome == "filtered":
-                del self._messages[self._turn_at :]
-            if self._open or result.outcome == "filtered":
+            if self._open:
                 self._snapshot()
             message = self._error_text(result.error)
             self._send("RUN_ERROR", message=message, code=result.outcome, usage=[usage])
@@ -196,24 +244,38 @@ class Encoder(Translator):
         if self._open:
             self._end_unreleased(list(self._open))
         self._end_step()
+        output = {} if result.output is None else {"output": jsonable(result.output)}
         self._send(
             "RUN_FINISHED",
             **self._run,
-            outcome=_outcome(result),
-            result={"outcome": result.outcome},
+            outcome={"type": "cancelled"} if result.outcome == "cancelled" else _outcome(asked),
+            result={"outcome": result.outcome} | output,
             usage=[usage],
         )
 
 
-def _outcome(result: RunResult) -> Chunk:
-    if result.outcome == "cancelled":
-        return {"type": "cancelled"}
-    # An outcome names only one kind. Approvals wait behind the browser's calls, so those go first.
-    if outputs := [each.id for each in result.pending if each.needs == "output"]:
-        return {"type": "success", "pendingToolCallIds": outputs}
-    if result.pending:
-        return {"type": "interrupt", "interrupts": [_interrupt(each) for each in result.pending]}
-    return {"type": "success"}
+def encoder_for(
+    request: ChatRequest, rounds: Sequence[Round], error_text: ErrorText = masked
+) -> Encoder:
+    """The encoder for a run in the last of `rounds`."""
+    encoder = Encoder(
+        request.chat_id, request.request_id or "", request.echo, error_text=error_text
+    )
+    encoder.catch_up(rounds)
+    return encoder
+
+
+def _is_browsers_own(message: Chunk) -> bool:
+    """An error or a list of parts says more than the text that we would put in its place."""
+    return bool(message.get("error")) or isinstance(message.get("content"), list)
+
+
+def _outcome(asked: list[PendingCall]) -> Chunk:
+    if not asked:
+        return {"type": "success"}
+    if asked[0].needs == "output":
+        return {"type": "success", "pendingToolCallIds": [each.id for each in asked]}
+    return {"type": "interrupt", "interrupts": [_interrupt(each) for each in asked]}
 
 
 def _interrupt(pending: PendingCall) -> Chunk:

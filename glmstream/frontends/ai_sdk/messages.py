@@ -1,125 +1,71 @@
-"""UI messages: those in a request, and those that restore a page."""
+"""The UI messages that restore a page. They are folded from the chunks that it gets live."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from glmstream.core import (
-    ContentDelta,
-    Message,
-    Output,
-    PendingCall,
-    Preamble,
-    ReasoningDelta,
-    ToolCall,
-    ToolResult,
-    TurnFinished,
-    TurnStarted,
-)
-from glmstream.frontends.ai_sdk.stream import PREAMBLE, held_approval_id, result_state
-from glmstream.frontends.request import (
-    Answer,
-    ChatRequest,
-    RequestError,
-    file_part,
-    text_part,
-    user_message,
-)
+from glmstream.core import Attachment, PendingCall
+from glmstream.frontends.ai_sdk.stream import Encoder
+from glmstream.frontends.encoder import ErrorText, masked
 from glmstream.frontends.rounds import Round, replay
 from glmstream.frontends.translator import Chunk
-from glmstream.tools import ToolError
 
 
-def parse_request(body: Any) -> ChatRequest:
-    """Read what `useChat` posts. Only its last message counts. Raises `RequestError`."""
-    match body:
-        case {"id": str(chat), "messages": [*_, {"role": "user", "parts": list(parts)} as last]}:
-            message_id = None if last.get("id") is None else str(last["id"])
-            is_edit = message_id is not None and body.get("messageId") == message_id
-            rewind = is_edit or body.get("trigger") == "regenerate-message"
-            return ChatRequest(chat, user_message(_user_parts(parts)), message_id, rewind)
-        case {"id": str(chat), "messages": [*_, {"role": "assistant", "parts": list(parts)}]}:
-            return _read_decisions(chat, parts)
-    raise RequestError("Expected {id, messages}, ending in a user or an assistant message.")
-
-
-def _user_parts(parts: list[Any]) -> Iterator[Message]:
-    for part in parts:
-        match part:
-            case {"type": "text", "text": str(text)}:
-                yield text_part(text)
-            case {"type": "file", "url": str(url), "mediaType": str(media_type)}:
-                yield file_part(url, media_type)
-            case {"type": "text" | "file"}:
-                raise RequestError("A text part needs text, and a file part url and mediaType.")
-
-
-def _read_decisions(chat: str, parts: list[Any]) -> ChatRequest:
-    answers, outputs = {}, {}
-    for part in parts:
-        match part:
-            case {
-                "state": "approval-responded",
-                "approval": {"id": str(key), "approved": bool(yes)},
-            }:
-                reason = str(part["approval"].get("reason") or "")
-                answers[key] = Answer(yes, reason, part.get("input"))
-            case {"state": "output-available", "toolCallId": str(call_id)}:
-                outputs[call_id] = Output(part.get("output"))
-            case {"state": "output-error", "toolCallId": str(call_id)}:
-                outputs[call_id] = Output(ToolError(str(part.get("errorText") or "It failed.")))
-    return ChatRequest(chat, answers=answers, outputs=outputs)
-
-
-def to_messages(rounds: Iterable[Round], pending: Sequence[PendingCall] = ()) -> list[Chunk]:
+def to_messages(
+    rounds: Iterable[Round], pending: Sequence[PendingCall] = (), error_text: ErrorText = masked
+) -> list[Chunk]:
     """A stored conversation as the `messages` that `useChat` starts from."""
     messages: list[Chunk] = []
-    for each in rounds:
-        parts = [
-            text_part(value)
-            if kind == "text"
-            else {"type": "file", "mediaType": kind, "url": value}
-            for kind, value in each.parts()
-        ]
-        messages.append({"id": each.message_id, "role": "user", "parts": parts})
-        if each.reply:
-            parts = _reply_parts(each.reply, {waiting.id: waiting for waiting in pending})
-            messages.append({"id": each.reply_id, "role": "assistant", "parts": parts})
+    for each in (rounds := list(rounds)):
+        text = [{"type": "text", "text": each.text}] if each.text else []
+        parts = [*map(_file_part, each.files), *text]
+        messages.append({"id": each.message.id, "role": "user", "parts": parts})
+        if (events := list(replay(each.reply))) or each.end:
+            ending = each.ending(pending if each is rounds[-1] else ())
+            encoder = Encoder(each.reply_id, error_text=error_text)
+            messages.append(reply := _fold(encoder.translate([*events, ending])))
+            if not each.end:
+                del reply["metadata"]
     return messages
 
 
-def _reply_parts(reply: Sequence[Message], pending: dict[str, PendingCall]) -> list[Chunk]:
+def _file_part(file: Attachment) -> Chunk:
+    named = {"filename": file.name} if file.name else {}
+    return {"type": "file", "mediaType": file.media_type, "url": file.url, **named}
+
+
+def _fold(chunks: list[Chunk]) -> Chunk:
+    """What the client makes of a replay, which takes nothing back and has no pieces."""
     parts: list[Chunk] = []
     calls: dict[str, Chunk] = {}
-    for event in replay(reply):
-        match event:
-            case TurnStarted():
+    part: Chunk = {}
+    for chunk in chunks:
+        match chunk["type"].split("-", 1):
+            case ["start", "step"]:
                 parts.append({"type": "step-start"})
-            case ReasoningDelta(text):
-                parts.append({"type": "reasoning", "text": text, "state": "done"})
-            case ContentDelta(text):
-                parts.append({"type": "text", "text": text, "state": "done"})
-            case Preamble():
-                parts[-1]["providerMetadata"] = PREAMBLE
-            case TurnFinished(turn):
-                calls = {
-                    call.id: _open_part(call, pending.get(call.id)) for call in turn.tool_calls
-                }
-                parts += calls.values()
-            case ToolResult():
-                state, fields = result_state(event)
-                approval = calls[event.id].pop("approval", {})
-                if state == "output-denied":
-                    fields = {"approval": {"id": approval.get("id", event.id), "approved": False}}
-                calls[event.id] |= {"state": state, **fields}
-    return parts
+            case ["text" | "reasoning" as kind, "delta"]:
+                parts.append({"type": kind, "text": chunk["delta"], "state": "done"})
+            case ["text", "end"] if "providerMetadata" in chunk:
+                parts[-1]["providerMetadata"] = chunk["providerMetadata"]
+            case ["data" | "source", _]:
+                parts.append(chunk)
+            case ["tool", "approval-response"]:
+                part["state"], part["approval"]["approved"] = "approval-responded", True
+            case ["tool", action]:
+                if (call_id := chunk["toolCallId"]) not in calls:
+                    calls[call_id] = {"type": f"tool-{chunk['toolName']}", "toolCallId": call_id}
+                    parts.append(calls[call_id])
+                part = calls[call_id]
+                part |= _changes(action, chunk)
+    metadata = next(c["messageMetadata"] for c in reversed(chunks) if "messageMetadata" in c)
+    return {"id": chunks[0]["messageId"], "role": "assistant", "parts": parts, "metadata": metadata}
 
 
-def _open_part(call: ToolCall, pending: PendingCall | None) -> Chunk:
-    part: Chunk = {"type": f"tool-{call.name}", "toolCallId": call.id, "input": call.arguments}
-    if pending and pending.needs == "output":
-        return part | {"state": "input-available"}
-    part["providerExecuted"] = True
-    if pending:
-        return part | {"state": "approval-requested", "approval": {"id": pending.approval_id}}
-    approval = {"id": held_approval_id(call.id), "approved": True, "isAutomatic": True}
-    return part | {"state": "approval-responded", "approval": approval}
+def _changes(action: str, chunk: Chunk) -> Chunk:
+    if action == "approval-request":
+        automatic = {"isAutomatic": True} if "isAutomatic" in chunk else {}
+        return {"state": "approval-requested", "approval": {"id": chunk["approvalId"], **automatic}}
+    fields: Chunk = {
+        k: chunk[k] for k in ("input", "output", "errorText", "providerExecuted") if k in chunk
+    }
+    if action == "output-denied":
+        fields["approval"] = {"id": chunk["toolCallId"], "approved": False}
+    return fields | {"state": "output-error" if action == "input-error" else action}

@@ -2,29 +2,36 @@
 
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from glmstream.core import (
+    ContextTrimmed,
     Event,
+    MessageAdded,
     RunResult,
+    Source,
     ToolCall,
     ToolCallDelta,
     ToolCallStarted,
     ToolProgress,
     ToolResult,
     Turn,
+    Usage,
     dumps,
+    read_error,
 )
 from glmstream.frontends.encoder import SSE_HEADERS, ErrorText, masked
+from glmstream.frontends.request import ChatRequest
+from glmstream.frontends.rounds import Round, replay, voided
 from glmstream.frontends.translator import Chunk, Part, Translator
-from glmstream.tools import legal_name, read_error
+from glmstream.tools import legal_name
 
 HEADERS = SSE_HEADERS | {"x-vercel-ai-ui-message-stream": "v1"}
 """The response's headers."""
 
-PREAMBLE = {"glmstream": {"preamble": True}}
+_PREAMBLE = {"glmstream": {"preamble": True}}
 _FINISH_REASONS = {
     "answer": "stop",
     "length": "length",
@@ -56,6 +63,7 @@ class Encoder(Translator):
         self._shown: set[str] = set()
         self._unfinished: dict[str, str] = {}  # The names of calls whose card still spins.
         self._finished = False
+        self._spent = Usage()
         if not (message_id or continues):
             message_id = secrets.token_hex(8)
         self._out.append({"type": "start"} | ({"messageId": message_id} if message_id else {}))
@@ -64,6 +72,17 @@ class Encoder(Translator):
         """The SSE frames for the next events; possibly none. `RunFinished` ends the body."""
         frames = super().encode(events)
         return frames + b"data: [DONE]\n\n" if frames and self._finished else frames
+
+    def catch_up(self, rounds: Sequence[Round]) -> None:
+        """Begin with what the browser lacks of the last two rounds, as they were before the run."""
+        self._spent = rounds[-1].usage
+        if self._continues:
+            return
+        # A stream cannot change an earlier message, so the page has to: see its `onData`.
+        for result in voided(rounds):
+            data = {"toolCallId": result.id, **_result_state(result)[1]}
+            self._out.append({"type": "data-voided", "data": data, "transient": True})
+        self._out = self.translate(replay(rounds[-1].reply))
 
     def _start_step(self) -> None:
         self._out.append({"type": "start-step"})
@@ -87,7 +106,7 @@ class Encoder(Translator):
     def _mark_preamble(self) -> None:
         if self._part == "text":
             self._switch_part(None)
-            self._out[-1]["providerMetadata"] = PREAMBLE
+            self._out[-1]["providerMetadata"] = _PREAMBLE
 
     def _about(self, call_id: str, kind: str, **fields: Any) -> None:
         self._out.append({"type": f"tool-{kind}", "toolCallId": call_id, **fields})
@@ -104,13 +123,13 @@ class Encoder(Translator):
 
     def _end_turn(self, turn: Turn) -> None:
         for call in turn.failed_calls:
-            self._fail_input(call.id, legal_name(call.name), call.raw, f"Not run: {call.reason}.")
+            self._fail_input(call.id, legal_name(call.name), f"Not run: {call.reason}.")
 
-    def _fail_input(self, call_id: str, name: str, given: Any, why: str) -> None:
+    def _fail_input(self, call_id: str, name: str, why: str) -> None:
         self._shown.add(call_id)
         self._unfinished.pop(call_id, None)
         self._about(
-            call_id, "input-error", toolName=name, input=given, errorText=why, providerExecuted=True
+            call_id, "input-error", toolName=name, input={}, errorText=why, providerExecuted=True
         )
 
     def _discard_turn(self) -> None:
@@ -133,27 +152,45 @@ class Encoder(Translator):
     def _result(self, result: ToolResult, unreleased: ToolCall | None) -> None:
         if not (result.id in self._shown or self._continues):
             return  # It belongs to an earlier message, which this stream cannot change.
+        if result.edited is not None:
+            unreleased = ToolCall(result.id, result.name, result.edited)
         if unreleased:
             self._release(unreleased)
         self._unfinished.pop(result.id, None)
-        state, fields = result_state(result)
+        state, fields = _result_state(result)
         # From here on even a browser's call is ours, or the page would post its output again.
         self._about(result.id, state, **fields, providerExecuted=True)
+        if result.ui is not None:
+            kind = f"data-{legal_name(result.name)}"
+            self._out.append({"type": kind, "id": result.id, "data": result.ui})
+
+    def _sources(self, owner: str, sources: list[Source]) -> None:
+        for number, source in enumerate(sources, 1):
+            link = {"sourceId": f"{owner}-{number}", "url": source.url}
+            titled = {"title": source.title} if source.title else {}
+            self._out.append({"type": "source-url", **link, **titled})
+
+    def _add_message(self, event: MessageAdded) -> None:
+        data = {"text": event.text}
+        self._out.append({"type": "data-user-message", "id": event.message_id, "data": data})
+
+    def _note_trim(self, event: ContextTrimmed) -> None:
+        data = {"summarized": event.summarized}
+        self._out.append({"type": "data-context-trimmed", "data": data, "transient": True})
 
     def _end_run(self, result: RunResult) -> None:
-        if result.outcome == "filtered":
-            self._discard_turn()
-        elif result.outcome == "paused":
+        if result.outcome == "paused":
             self._pause(result)
         else:
             for call_id, name in list(self._unfinished.items()):
-                self._fail_input(call_id, name, {}, "The run ended before this call did.")
+                self._fail_input(call_id, name, "The run ended before this call did.")
         self._end_step()
-        metadata: Chunk = {"outcome": result.outcome, "usage": asdict(result.usage)}
+        metadata: Chunk = {"outcome": result.outcome, "usage": asdict(self._spent + result.usage)}
         if result.error:
             # `finish` with the reason "error" would leave the chat looking fine.
+            metadata["error"] = self._error_text(result.error)
             self._out.append({"type": "message-metadata", "messageMetadata": metadata})
-            self._out.append({"type": "error", "errorText": self._error_text(result.error)})
+            self._out.append({"type": "error", "errorText": metadata["error"]})
         else:
             if result.outcome == "cancelled":
                 self._out.append({"type": "abort"})
@@ -169,23 +206,31 @@ class Encoder(Translator):
             self._release(pending.call, to_browser=pending.needs == "output")
             if pending.needs == "approval":
                 self._about(pending.id, "approval-request", approvalId=pending.approval_id)
-        # The client posts the user's answer only once no call of the step is left open. So one
-        # that merely waits its turn is shown as approved automatically.
         for call in self._held.values():
             self._release(call)
-            approval_id = held_approval_id(call.id)
-            self._about(call.id, "approval-request", approvalId=approval_id, isAutomatic=True)
-            self._out.append(
-                {"type": "tool-approval-response", "approvalId": approval_id, "approved": True}
-            )
+            if result.pending:  # Otherwise it is another tab that has been asked.
+                self._queue(call.id)
+
+    def _queue(self, call_id: str) -> None:
+        """Show a call that waits its turn as approved, or the client would never post an answer."""
+        approval_id = f"held-{call_id}"
+        self._about(call_id, "approval-request", approvalId=approval_id, isAutomatic=True)
+        self._out.append(
+            {"type": "tool-approval-response", "approvalId": approval_id, "approved": True}
+        )
 
 
-def held_approval_id(call_id: str) -> str:
-    """The id of an automatic approval. It decides nothing."""
-    return f"held-{call_id}"
+def encoder_for(
+    request: ChatRequest | None, rounds: Sequence[Round], error_text: ErrorText = masked
+) -> Encoder:
+    """The encoder for a run in the last of `rounds`. Without a request, it is for a resume."""
+    continues = request is not None and request.entry is None
+    encoder = Encoder(rounds[-1].reply_id, continues=continues, error_text=error_text)
+    encoder.catch_up(rounds)
+    return encoder
 
 
-def result_state(result: ToolResult) -> tuple[str, Chunk]:
+def _result_state(result: ToolResult) -> tuple[str, Chunk]:
     """The state that a result puts its tool part in, and that state's fields."""
     if result.error_code == "denied":
         return "output-denied", {}
