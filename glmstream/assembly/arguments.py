@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from glmstream.assembly.scanner import Scanner
+from glmstream.assembly.scanner import depth_of
 from glmstream.core import canonical, excerpt
 
 Arguments = dict[str, Any]
@@ -100,9 +100,7 @@ def recover(fragments: Sequence[str], max_depth: int) -> tuple[Arguments, str]:
         if restated is None:
             raise
         arguments, how = restated, "the last fragment restated the others"
-    scanner = Scanner()
-    scanner.feed(json.dumps(arguments))
-    if scanner.deepest > max_depth:
+    if depth_of(json.dumps(arguments)) > max_depth:
         raise RecursionError("the arguments nest too deeply")
     return arguments, how
 

@@ -5,6 +5,7 @@ import json
 from glmstream.assembly.arguments import JSON_SPACE, Arguments, BadArguments, parse, recover
 from glmstream.assembly.halt import past
 from glmstream.assembly.preview import Preview
+from glmstream.assembly.prose import Prose
 from glmstream.assembly.scanner import Scanner
 from glmstream.assembly.surrogates import PairJoiner
 from glmstream.core import (
@@ -19,10 +20,24 @@ from glmstream.core import (
 )
 
 
+class Room:
+    """The characters that the ids, names and arguments of a turn's calls have used."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.used = 0
+
+    def take(self, size: int) -> None:
+        """Use more."""
+        self.used += size
+        if self.used > self.limits.max_argument_chars:
+            raise past(self.limits, "max_argument_chars")
+
+
 class Call:
     """Collects a call's fragments, and appends their events to `out`."""
 
-    def __init__(self, call_id: str, limits: Limits, argument_deltas: bool) -> None:
+    def __init__(self, call_id: str, room: Room, prose: Prose, argument_deltas: bool) -> None:
         self.id = call_id
         self.name = ""
         self.wire_id = ""
@@ -33,8 +48,8 @@ class Call:
         self.fault: str | None = None
         """Why the call cannot run, whatever its arguments turn out to be."""
         self._came_as_object = False
-        self._limits = limits
-        self._preview = Preview(call_id, limits.max_depth) if argument_deltas else None
+        self._room, self._prose, self._limits = room, prose, room.limits
+        self._preview = Preview(call_id, room.limits.max_depth) if argument_deltas else None
         self._streaming = False  # Named, and not yet ready.
         self._parsed = False
         self._ready: ToolCall | None = None
@@ -63,7 +78,12 @@ class Call:
         return _spell(value)
 
     def add(self, fragment: str, out: list[Event]) -> None:
-        """Take a non-empty piece of the arguments."""
+        """Take a piece of the arguments."""
+        self._room.take(len(fragment))
+        if self._prose.may_split_pairs:
+            fragment = self.pairs.feed(fragment)
+        if not fragment:
+            return
         self.fragments.append(fragment)
         self.scanner.feed(fragment)
         if self.scanner.deepest > self._limits.max_depth and not self._is_restating():

@@ -10,6 +10,7 @@ from glmstream.core import (
     encodable,
     excerpt,
     interruption,
+    provider_failure,
 )
 
 _CALLS = frozenset({"tool_calls", "tool_use", "function_call"})
@@ -18,6 +19,7 @@ _LENGTH = frozenset({"length", "max_tokens"})
 _REFUSALS: dict[str, FailureKind] = {
     "sensitive": "filtered",
     "content_filter": "filtered",
+    "refusal": "filtered",
     "model_context_window_exceeded": "context_full",
     "model_length": "context_full",
 }
@@ -37,8 +39,17 @@ class Ending:
 
     def __init__(self) -> None:
         self.reason: str | None = None
+        self.closed = False
+        """Whether nothing more is to come."""
         self.done = False
-        """Whether `[DONE]` came."""
+        """Whether the server itself said that the turn is over."""
+        self.last_event = "[DONE]"
+        """What it says that with. Empty if we would not see it."""
+        self.pause_reason: str | None = None
+        """The reason, in this dialect, for a turn that goes on when it is sent back."""
+        self.paused = False
+        self.names_calls = False
+        """Whether whole calls always end with a reason that names them."""
         self.failure: Failure | None = None
         self.outcome: TurnOutcome | None = None
         """None while nothing has gone wrong."""
@@ -59,13 +70,18 @@ class Ending:
             return True
         self.reason = sent
         self.promised_calls |= reason in _CALLS
+        self.paused = reason == self.pause_reason
         if reason in _LENGTH:
             self.outcome = "length"
         elif kind := _REFUSALS.get(reason):
             self.fail(Failure(kind, f"The provider ended the turn with {reason!r}. {ADVICE[kind]}"))
-        elif reason not in _CLEAN:
+        elif not (reason in _CLEAN or self.paused):
             self.fail(interruption(f"The provider ended the turn with '{excerpt(reason, 60)}'."))
         return True
+
+    def close(self, *, done: bool) -> None:
+        """Take the stream's last event."""
+        self.closed, self.done = True, done
 
     def fail(self, failure: Failure) -> None:
         """End the turn badly. The first cause stands."""
@@ -73,6 +89,6 @@ class Ending:
             self.failure = failure
             self.outcome = _OUTCOMES.get(failure.kind, "provider_error")
 
-    def fail_by_error(self, failure: Failure) -> None:
+    def fail_by_error(self, error: Any) -> None:
         """End the turn with the provider's own error, which says more than any finish reason."""
-        self.failure, self.outcome = failure, "provider_error"
+        self.closed, self.failure, self.outcome = True, provider_failure(error), "provider_error"

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from glmstream.assembly.halt import past
 from glmstream.assembly.surrogates import PairJoiner
-from glmstream.core import ContentDelta, Event, ReasoningDelta
+from glmstream.core import ContentDelta, Event, Limits, ReasoningDelta
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -11,12 +12,13 @@ _OPEN, _CLOSE = "<think>", "</think>"
 class Prose:
     """Collects text, and appends an event to `out` for each piece."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.reasoning: list[str] = []
         self.content: list[str] = []
         self.size = 0
         self.may_split_pairs = False
         """Off while orjson has vouched for every chunk, which saves looking."""
+        self._limits = limits
         self._reasoning_pairs, self._content_pairs = PairJoiner(), PairJoiner()
         self._place: Literal["opening", "thinking", "answer"] = "opening"
         self._held = ""  # What may be the start of a tag.
@@ -24,6 +26,8 @@ class Prose:
     def add_reasoning(self, text: str, out: list[Event]) -> None:
         """Take a piece of reasoning."""
         self.size += len(text)
+        if self.size > self._limits.max_text_chars:
+            raise past(self._limits, "max_text_chars")
         if self.may_split_pairs:
             text = self._reasoning_pairs.feed(text)
         if text:
@@ -33,6 +37,8 @@ class Prose:
     def add_content(self, text: str, out: list[Event]) -> None:
         """Take a piece of content."""
         self.size += len(text)
+        if self.size > self._limits.max_text_chars:
+            raise past(self._limits, "max_text_chars")
         if self.may_split_pairs:
             text = self._content_pairs.feed(text)
         if self._place != "answer":
@@ -49,7 +55,8 @@ class Prose:
             self._emit_thought(held, out)
         elif held:
             self._place = "answer"
-            self.add_content(held, out)
+            self.content.append(held)
+            out.append(ContentDelta(held))
 
     def _take_think_block(self, text: str, out: list[Event]) -> str:
         """Emit what lies inside a block that opens the content, and return the rest."""

@@ -41,3 +41,10 @@ class Scanner:
                 self.depth -= 1
                 self.closed = self.depth <= 0
         self._in_string = in_string
+
+
+def depth_of(text: str) -> int:
+    """How deeply a JSON text nests."""
+    scanner = Scanner()
+    scanner.feed(text)
+    return scanner.deepest

@@ -15,7 +15,15 @@ Deliver = Callable[[str, list[Event]], None]
 
 _QUOTED = {
     key: b'"%b"' % key.encode()
-    for key in ("reasoning_content", "reasoning", "content", "arguments")
+    for key in (
+        "reasoning_content",
+        "reasoning",
+        "content",
+        "arguments",
+        "text",
+        "thinking",
+        "partial_json",
+    )
 }
 _match_value = re.compile(rb': ?"(?:[^"\\]++|\\.)*+"').match
 _EAGER_TRIES, _LAZY_INTERVAL = 8, 64

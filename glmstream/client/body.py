@@ -140,13 +140,8 @@ class BodyReader:
     def _read_json(self, body: bytes) -> list[Event]:
         assembler = self._assembler
         events = assembler.feed(body)
-        match json_or_text(body):
-            case {"choices": [{"message": dict()}, *_]}:
-                assembler.feed("[DONE]")  # A whole completion is its own ending.
-            case {"choices": [_, *_]}:
-                pass  # A lone chunk is not.
-            case _:
-                assembler.feed(_as_error(body))
+        if not assembler.end_body(json_or_text(body)):
+            assembler.feed(_as_error(body))
         return events
 
     def _not_a_stream(self) -> Failure:

@@ -144,7 +144,6 @@ def test_an_error_in_any_shape_outranks_a_clean_reason(chunk):
     "chunk",
     [
         "ping",
-        "null",
         "[]",
         sse(say("é")).replace("é".encode(), b"\xe9"),
         {"choices": "x"},
