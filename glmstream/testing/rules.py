@@ -17,7 +17,7 @@ class Refusal(Exception):
         self.code = code
 
 
-def check(request: Any, context_window: int | None, images: bool) -> None:
+def check(request: Any, context_window: int | None = None, images: bool = True) -> None:
     """Raise `Refusal` unless Z.ai, vLLM, SGLang and llama.cpp would all take `request`."""
     try:
         _require(request["model"], "model is required")
