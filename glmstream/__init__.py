@@ -63,7 +63,7 @@ from glmstream.core import (
 )
 
 if TYPE_CHECKING:
-    from glmstream.agent import Agent, Run, Subscription, SyncRun
+    from glmstream.agent import Agent, Route, Run, Step, Subscription, SyncRun, Window
     from glmstream.client import (
         PROVIDERS,
         AsyncClient,
@@ -126,6 +126,7 @@ __all__ = [
     "QuotaError",
     "RateLimitError",
     "ReasoningDelta",
+    "Route",
     "Run",
     "RunError",
     "RunFinished",
@@ -134,6 +135,7 @@ __all__ = [
     "Source",
     "SourcesFound",
     "StalledError",
+    "Step",
     "Stream",
     "StreamInterruptedError",
     "SubagentEvent",
@@ -157,6 +159,7 @@ __all__ = [
     "TurnRetrying",
     "TurnStarted",
     "Usage",
+    "Window",
     "aiter_events",
     "event_from_json",
     "event_schema",

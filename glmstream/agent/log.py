@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from glmstream.core import Event, LaggedError
@@ -15,7 +15,10 @@ _LARGEST_READ = 1024
 class EventLog:
     """Keeps at least the last `capacity` events. Publishing never waits for a reader."""
 
-    def __init__(self, capacity: int = CAPACITY) -> None:
+    def __init__(
+        self, capacity: int = CAPACITY, tap: Callable[[Sequence[Event]], object] | None = None
+    ) -> None:
+        self._tap = tap
         self.closed = False
         self.keep_from: int | None = None
         """Set by the one reader that must miss nothing: events after this number are kept."""
@@ -25,7 +28,7 @@ class EventLog:
         self._sleepers: list[Callable[[], object]] = []
         self._lock = threading.Lock()  # Blocking code reads from other threads.
 
-    def publish(self, events: Iterable[Event] = (), *, last: bool = False) -> None:
+    def publish(self, events: Sequence[Event] = (), *, last: bool = False) -> None:
         """Append events, and wake the readers."""
         with self._lock:
             self._events += events
@@ -36,6 +39,8 @@ class EventLog:
                 self._sleepers = []
                 for wake in sleepers:
                     wake()
+        if self._tap and events:
+            self._tap(events)
 
     def _trim(self) -> None:
         surplus = len(self._events) - self._capacity

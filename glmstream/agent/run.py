@@ -4,39 +4,71 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from functools import partial
+from types import UnionType
+from typing import Any, Generic, Self, TypeVar, overload
 
+from glmstream.agent.attempts import Verdict
+from glmstream.agent.driver import Driver, logger
 from glmstream.agent.log import Subscription
-from glmstream.agent.loop import Loop, logger
-from glmstream.core import ConfigurationError, RunResult, error_for
+from glmstream.core import (
+    ConfigurationError,
+    Failure,
+    OutputT,
+    RunResult,
+    encodable,
+    error_for,
+)
 from glmstream.tools import call_on
 
+E = TypeVar("E")
 Handler = Callable[[Any], object]
 HANDLER_PATIENCE = 1.0
 """On leaving the block, a handler is waited for while it takes an event this often, in seconds."""
 
 
-class BaseRun:
+class BaseRun(Generic[OutputT]):
     """What `Run` and `SyncRun` share."""
 
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
         self._home: asyncio.AbstractEventLoop | None = None
-        loop.log.keep_from = 0
+        driver.log.keep_from = 0
 
     @property
-    def result(self) -> RunResult:
+    def result(self) -> RunResult[OutputT]:
         """How the run ended. It is there after `RunFinished`, and after leaving the block."""
-        if self._loop.result is None:
+        if self._driver.result is None:
             raise ConfigurationError("The run has not ended yet: iterate it, or call wait().")
-        return self._loop.result
+        return self._driver.result
 
-    def cancel(self) -> None:
-        """Stop the run, from any thread. It ends as `cancelled`, with a valid history."""
+    def send(self, text: str) -> bool:
+        """Add a user's message before the next request, from any thread. False if it is too late.
+
+        A run that was about to end or pause goes on.
+        """
+        if not (isinstance(text, str) and text.strip()):
+            raise ConfigurationError("send takes the text of a message.")
+        return self._driver.inbox.put(encodable(text))
+
+    def cancel(self, failure: Failure | None = None) -> None:
+        """Stop the run, from any thread. It ends as `cancelled`, with a valid history.
+
+        With a `failure`, it ends as `interrupted`, with that error.
+        """
+        self._stop(failure, gently=False)
+
+    def stop(self, failure: Failure | None = None) -> None:
+        """`cancel`, except that a write which has started may finish."""
+        self._stop(failure, gently=True)
+
+    def _stop(self, failure: Failure | None, *, gently: bool) -> None:
+        verdict = Verdict("interrupted" if failure else "cancelled", failure)
+        stop = partial(self._driver.stop, verdict, gently=gently)
         if self._home:
-            call_on(self._home, lambda: self._loop.stop("cancelled"))
+            call_on(self._home, stop)
         else:
-            self._loop.stop("cancelled")
+            stop()
 
     def _enter(self, home: asyncio.AbstractEventLoop) -> None:
         if self._home:
@@ -46,33 +78,33 @@ class BaseRun:
     def _stop_keeping_events(self) -> None:
         """Nobody may ever iterate. Whoever does claims the log again with the next read."""
         self._require_entered()
-        self._loop.log.keep_from = None
+        self._driver.log.keep_from = None
 
     def _require_entered(self) -> None:
         if not self._home:
             raise ConfigurationError("Enter the run's `with` block first; that starts it.")
 
 
-def raise_if_run_failed(loop: Loop) -> None:
+def raise_if_run_failed(driver: Driver) -> None:
     """Raise the error that ended the run, if one did."""
-    if loop.result and loop.result.error:
-        raise error_for(loop.result.error, loop.last_turn, loop.result) from loop.crash
+    if driver.result and driver.result.error:
+        raise error_for(driver.result.error, driver.last_turn, driver.result) from driver.crash
 
 
-class Run(BaseRun):
+class Run(BaseRun[OutputT]):
     """A run's events. Entering starts it; leaving cancels what is left and waits for that.
 
     Iteration never misses an event, and raises after `RunFinished` if the run failed.
     """
 
-    def __init__(self, loop: Loop) -> None:
-        super().__init__(loop)
-        self._events = Subscription(loop.log, at_end=lambda: raise_if_run_failed(loop))
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver)
+        self._events = Subscription(driver.log, at_end=lambda: raise_if_run_failed(driver))
         self._handlers: dict[asyncio.Task[None], Subscription] = {}
 
     async def __aenter__(self) -> Self:
         self._enter(asyncio.get_running_loop())
-        self._task = asyncio.create_task(self._loop.run())
+        self._task = asyncio.create_task(self._driver.run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,17 +122,21 @@ class Run(BaseRun):
         self._require_entered()
         return self._events
 
-    async def wait(self) -> RunResult:
+    async def wait(self) -> RunResult[OutputT]:
         """Wait for the end, and return the result or raise the run's error. It takes no events."""
         self._stop_keeping_events()
         await asyncio.shield(self._task)
-        raise_if_run_failed(self._loop)
+        raise_if_run_failed(self._driver)
         return self.result
 
     def subscribe(self, after: int = 0) -> Subscription:
         """Another reader of the events after number `after`. It cannot stall or break the run."""
-        return Subscription(self._loop.log, after)
+        return Subscription(self._driver.log, after)
 
+    @overload
+    def on(self, event_type: type[E], handler: Callable[[E], object]) -> None: ...
+    @overload
+    def on(self, event_type: UnionType, handler: Handler) -> None: ...
     def on(self, event_type: Any, handler: Handler) -> None:
         """Call `handler`, plain or async, with each event of a type or a union, from the first.
 

@@ -3,37 +3,40 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any, Self
+from types import UnionType
+from typing import Any, Self, overload
 
+from glmstream.agent.driver import Driver
 from glmstream.agent.log import SyncSubscription
-from glmstream.agent.loop import Loop
 from glmstream.agent.portal import background_loop
-from glmstream.agent.run import HANDLER_PATIENCE, BaseRun, Handler, logged, raise_if_run_failed
-from glmstream.core import Event, RunResult
+from glmstream.agent.run import HANDLER_PATIENCE, BaseRun, E, Handler, logged, raise_if_run_failed
+from glmstream.core import Event, OutputT, RunResult
 
 
-class SyncRun(BaseRun):
+class SyncRun(BaseRun[OutputT]):
     """`Run` for a plain `with` and `for`."""
 
-    def __init__(self, loop: Loop) -> None:
-        super().__init__(loop)
-        self._events = SyncSubscription(loop.log, at_end=lambda: raise_if_run_failed(loop))
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver)
+        self._events = SyncSubscription(driver.log, at_end=lambda: raise_if_run_failed(driver))
         self._handlers: dict[threading.Thread, SyncSubscription] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             home = stack.enter_context(background_loop())
             self._enter(home)
-            self._future = asyncio.run_coroutine_threadsafe(self._loop.run(), home)
+            self._future = asyncio.run_coroutine_threadsafe(self._driver.run(), home)
             stack.callback(self._future.result)
             self._ending = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         with self._ending:
             self.cancel()
+        if isinstance(error, KeyboardInterrupt):
+            vars(error)["result"] = self.result  # `run_sync` has no other way to give the history.
         for thread, events in self._handlers.items():
             before = None
             while thread.is_alive() and before != events.position:
@@ -44,17 +47,21 @@ class SyncRun(BaseRun):
         self._require_entered()
         return self._events
 
-    def wait(self) -> RunResult:
+    def wait(self) -> RunResult[OutputT]:
         """Wait for the end, and return the result or raise the run's error. It takes no events."""
         self._stop_keeping_events()
         self._future.result()
-        raise_if_run_failed(self._loop)
+        raise_if_run_failed(self._driver)
         return self.result
 
     def subscribe(self, after: int = 0) -> SyncSubscription:
         """Another reader of the events after number `after`, for any thread."""
-        return SyncSubscription(self._loop.log, after)
+        return SyncSubscription(self._driver.log, after)
 
+    @overload
+    def on(self, event_type: type[E], handler: Callable[[E], object]) -> None: ...
+    @overload
+    def on(self, event_type: UnionType, handler: Handler) -> None: ...
     def on(self, event_type: Any, handler: Handler) -> None:
         """Call `handler` with each event of a type or a union, from the first.
 

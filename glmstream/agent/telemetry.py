@@ -1,12 +1,14 @@
 """The audit log, and OpenTelemetry spans by the GenAI conventions. Neither holds any text."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from glmstream.core import Usage, digest
+from glmstream.agent.step import Step
+from glmstream.client import AsyncClient
+from glmstream.core import Turn, Usage, digest
 from glmstream.tools import legal_name
 
 audit_logger = logging.getLogger("glmstream.audit")
@@ -68,4 +70,32 @@ def usage_attributes(usage: Usage) -> Attributes:
         "gen_ai.usage.input_tokens": usage.prompt_tokens,
         "gen_ai.usage.output_tokens": usage.completion_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
     }
+
+
+def route_attributes(model: str, client: AsyncClient, conversation_id: str | None) -> Attributes:
+    """Who is asked."""
+    url = client.settings.endpoint.url
+    return {
+        "gen_ai.provider.name": client.provider.name,
+        "gen_ai.request.model": model,
+        "server.address": url.host,
+        "server.port": url.port or (443 if url.scheme == "https" else 80),
+    } | ({"gen_ai.conversation.id": conversation_id} if conversation_id else {})
+
+
+@contextmanager
+def chat_span(step: Step, conversation_id: str | None) -> Iterator[Callable[[Turn], None]]:
+    """The span of one request. Call what it yields with the turn."""
+
+    def report(turn: Turn) -> None:
+        found.update(usage_attributes(turn.usage))
+        found["gen_ai.response.id"] = turn.id or None
+        found["gen_ai.response.model"] = turn.model or None
+        found["gen_ai.response.finish_reasons"] = [turn.finish_reason or turn.outcome]
+        found["error.type"] = turn.error and turn.error.kind
+
+    about = route_attributes(step.model, step.client, conversation_id)
+    with span("chat", step.model, about | {"gen_ai.request.stream": True}) as found:
+        yield report

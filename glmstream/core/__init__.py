@@ -69,8 +69,10 @@ from glmstream.core.failures import (
 from glmstream.core.jsontext import canonical, copied, digest, dumps, encodable, excerpt, shortened
 from glmstream.core.limits import DEFAULT_LIMITS, Limits
 from glmstream.core.messages import (
+    edit_notice,
     error_content,
     parts_of,
+    read_edit,
     read_error,
     settled,
     to_messages,
@@ -163,6 +165,7 @@ __all__ = [
     "copied",
     "digest",
     "dumps",
+    "edit_notice",
     "encodable",
     "error_content",
     "error_for",
@@ -177,6 +180,7 @@ __all__ = [
     "parts_of",
     "provider_failure",
     "raise_if_failed",
+    "read_edit",
     "read_entries",
     "read_error",
     "settled",

@@ -113,6 +113,11 @@ class ResultEntry(_Entry):
         content = self.message.get("content")
         return content if isinstance(content, str) else dumps(content).decode()
 
+    def may_have_written(self, *, is_read: bool = False) -> bool:
+        """Whether this is a write that started. `is_read` counts only for a plain dict."""
+        is_write = not is_read if self.is_write is None else self.is_write
+        return is_write and self.error_code not in NEVER_STARTED
+
 
 @dataclass(frozen=True, slots=True)
 class NoteEntry(_Entry):

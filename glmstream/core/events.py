@@ -1,6 +1,6 @@
 """Everything that a stream or a run reports. Events never change once emitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from glmstream.core.jsontext import tag
@@ -119,7 +119,7 @@ class TurnStarted:
 
     step: int
     attempt: int
-    model: str = ""
+    model: str = field(default="", compare=False)
     type: Literal["turn_started"] = tag("turn_started")
 
 

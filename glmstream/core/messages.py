@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from glmstream.core.entries import Entry, MessageEntry, NoteEntry, ResultEntry, TurnEntry
@@ -9,6 +10,7 @@ from glmstream.core.jsontext import dumps
 from glmstream.core.turn import Message
 
 _IMAGES_OF = "Images returned by tool call "
+_EDITED = "The user changed the arguments to "
 
 
 def error_content(
@@ -31,6 +33,23 @@ def read_error(content: Any) -> dict[str, Any] | None:
             case {"error_code": str(), "error": str(), "retryable": bool()}:
                 return fields
     return None
+
+
+def edit_notice(arguments: dict[str, Any], content: str, ok: bool) -> str:
+    """A result's content, saying that the user's arguments stood in for the model's."""
+    notice = f"{_EDITED}{dumps(arguments).decode()}.\n"
+    if ok or not (error := read_error(content)):
+        return notice + content
+    return dumps(error | {"error": notice + error["error"]}).decode()
+
+
+def read_edit(text: Any) -> tuple[dict[str, Any] | None, Any]:
+    """The arguments that `edit_notice` put before a result or an error's text, and the rest."""
+    if isinstance(text, str) and text.startswith(_EDITED + "{"):
+        line, _, rest = text.removeprefix(_EDITED).partition(".\n")
+        with suppress(ValueError, RecursionError):
+            return json.loads(line), rest
+    return None, text
 
 
 def tool_message(call_id: str, content: str) -> Message:

@@ -20,6 +20,7 @@ from glmstream.core.errors import ConfigurationError
 from glmstream.core.jsontext import copied, digest, dumps
 from glmstream.core.messages import (
     error_content,
+    read_edit,
     read_error,
     read_images,
     settled,
@@ -197,7 +198,9 @@ class Transcript:
             calls, call_id = self._turn.calls if self._turn else [], message.get("tool_call_id")
             name = next((call["function"]["name"] for call in calls if call["id"] == call_id), "")
             error = read_error(message.get("content")) or {}
-            self._append(ResultEntry(message, name, error.get("error_code")))
+            edit, _ = read_edit(error.get("error", message.get("content")))
+            code = error.get("error_code")
+            self._append(ResultEntry(message, name, code, edit, edited=edit is not None))
         elif (images := read_images(message)) and images.keys() <= self._results.keys():
             for call_id, urls in images.items():
                 result = self._results[call_id]

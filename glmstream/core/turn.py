@@ -110,7 +110,7 @@ class Turn:
     usage: Usage = field(default_factory=Usage)
     error: Failure | None = None
     """Set for exactly those outcomes that make iteration raise."""
-    id: str = ""
+    id: str = field(default="", compare=False)
     """The provider's id for the response."""
     model: str = ""
     """The model that answered, as the provider names it."""

@@ -2,7 +2,7 @@
 
 from glmstream.core import read_error
 from glmstream.tools.context import ToolContext, ToolError
-from glmstream.tools.definition import Tool, legal_name, tool
+from glmstream.tools.definition import Tool, ToolOptions, legal_name, tool
 from glmstream.tools.executor import Executor, LocalExecutor, call_on
 from glmstream.tools.gate import (
     Admitted,
@@ -34,6 +34,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolLike",
+    "ToolOptions",
     "ToolReturn",
     "call_on",
     "effective_arguments",

@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from glmstream.agent import open_conversation, tool_message
 from glmstream.core import (
     Approve,
     ConfigurationError,
@@ -19,8 +18,10 @@ from glmstream.core import (
     RunOutcome,
     RunResult,
     ToolResult,
+    Transcript,
     TurnFinished,
     Usage,
+    tool_message,
 )
 from glmstream.frontends import ChatRequest, RequestError, Round, replay
 from glmstream.tools import Tool, result_of
@@ -172,7 +173,7 @@ class Chat(BaseModel):
         messages = self.messages
         if self.checkpoint is not None:
             messages = [*messages[: _starts(messages)[-1] + 1], *self.checkpoint]
-        closed = open_conversation([*messages, {"role": "user"}]).messages[:-1]
+        closed = Transcript(messages).closed("the run was interrupted").messages
         return self.ended(RunResult("interrupted", messages=closed, error=failure), 0)
 
 

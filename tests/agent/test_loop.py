@@ -19,6 +19,7 @@ from glmstream import (
     TurnRetrying,
     TurnStarted,
     Usage,
+    tool,
 )
 from glmstream.testing import Call, FakeGLM, HTTPError, Reply
 from tests.agent.support import assert_valid, calls, of, statuses, watch
@@ -146,6 +147,7 @@ async def test_retries_stop_at_the_token_ceiling(shop):
 async def test_polling_with_changing_results_is_no_repeat():
     ticks = iter(range(9))
 
+    @tool(read_only=True)
     def poll():
         return next(ticks)
 

@@ -24,7 +24,7 @@ WRONG = ("write", {"item": 1})
     ("turn", "ran", "results"),
     [
         (["read:a", "write:b", "read:c"], "read:a write:b read:c", "ok ok ok"),
-        (["write:boom", "write:b", "read:c"], "write:boom read:c", "tool_failed not_run ok"),
+        (["write:boom", "write:b", "read:c"], "write:boom read:c", "outcome_unknown not_run ok"),
         (["write:lost", "write:b"], "write:lost", "outcome_unknown not_run"),
         (["read:boom", "write:b"], "read:boom write:b", "tool_failed ok"),
         (["read:lost"], "read:lost", "tool_failed"),

@@ -115,8 +115,7 @@ async def test_a_write_is_on_record_before_it_starts(shop):
         (0, "outcome_unknown not_run"),
         (1, "ok not_run"),
         (1, "ok outcome_unknown"),
-        (2, "ok ok"),
-        (2, "ok ok"),
+        *[(2, "ok ok")] * 3,  # After the write, the step and the run.
     ]
 
 

@@ -57,7 +57,13 @@ async def test_turns_and_tools_are_children_of_their_run(shop, spans):
         *[("invoke_agent", None)] * 2,
     ]
     first = {span.name: dict(span.attributes) for span in reversed(spans())}
+    assert first["chat glm-5.3"].pop("gen_ai.response.id")
     assert first["chat glm-5.3"] == {
+        "server.address": "fake-glm.invalid",
+        "server.port": 80,
+        "gen_ai.request.stream": True,
+        "gen_ai.response.model": "glm-5.3",
+        "gen_ai.usage.reasoning.output_tokens": 0,
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "zai",
         "gen_ai.request.model": "glm-5.3",
@@ -67,7 +73,7 @@ async def test_turns_and_tools_are_children_of_their_run(shop, spans):
         "gen_ai.usage.output_tokens": 4,
         "gen_ai.usage.cache_read.input_tokens": 0,
     }
-    assert first["execute_tool refund"]["error.type"] == "tool_failed"
+    assert first["execute_tool refund"]["error.type"] == "outcome_unknown"
     assert not any(word in span.to_json() for span in spans() for word in ("private", "hunter2"))
 
 

@@ -1,0 +1,126 @@
+"""The window at work in one run: it measures, trims, and has the model sum up."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from glmstream.agent.planning import fixed_tokens
+from glmstream.agent.state import RunState
+from glmstream.agent.step import Step
+from glmstream.agent.tokens import BYTES_PER_TOKEN
+from glmstream.agent.view import View
+from glmstream.agent.window import KEPT_SHARE, SUMMARY_SHARE, size_of, trim, view_size
+from glmstream.core import (
+    ContextTrimmed,
+    CutEntry,
+    Message,
+    Turn,
+    TurnEntry,
+    Usage,
+    new_id,
+    parts_of,
+    shortened,
+    to_messages,
+)
+
+Ask = Callable[[list[Message]], Awaitable[Turn]]
+_SUM_UP = (
+    "<conversation>\n{}\n</conversation>\n\n"
+    "The conversation above is about to leave your context. Sum it up for your own later use, in "
+    "at most {} words: the user's goals and wishes, facts and names, what was done, and what is "
+    "still open. Write only the summary."
+)
+
+
+class Fitter:
+    """A new cut is only tried. It joins the transcript with the first turn that it makes possible,
+    so that a message which can never fit does not cost the model its memory."""
+
+    def __init__(self, run: RunState) -> None:
+        self._run, self._cut = run, run.transcript.cut
+        self._reads = {name for name, tool in run.setup.tools.items() if tool.read_only}
+
+    @property
+    def view(self) -> View:
+        """What to send."""
+        return View(self._run.transcript, self._cut, self._reads)
+
+    def accepted(self) -> list[CutEntry]:
+        """The entry to append, if the cut is new."""
+        if self._cut is self._run.transcript.cut:
+            return []
+        self._cut = replace(self._cut, id=new_id())
+        return [self._cut]
+
+    def leave_out_images(self, model: str) -> bool:
+        """Try `model` without images. False if that changes nothing."""
+        blind = replace(self._cut, text_only=(*self._cut.text_only, model))
+        if changed := replace(self.view, cut=blind).messages(model) != self.view.messages(model):
+            self._cut = blind
+        return changed
+
+    async def keep_within_limit(self, step: Step, ask: Ask) -> bool:
+        """Trim ahead of a request that would pass `max_tokens`. True if that changed it."""
+        window = self._run.setup.window
+        if not (window and window.max_tokens and self._cut is self._run.transcript.cut):
+            return False
+        fixed = fixed_tokens(step)
+        estimate = fixed + view_size(self.view)
+        size = max(estimate, self._reported_size())
+        limit = window.max_tokens * estimate // size - fixed
+        return size > window.max_tokens and await self._trim(limit, limit, fixed, ask)
+
+    async def shrink(self, step: Step, ask: Ask) -> bool:
+        """Trim after the provider said that the context is full. False if nothing more can go."""
+        size = view_size(self.view)
+        return bool(self._run.setup.window) and await self._trim(
+            size, int(size * KEPT_SHARE), fixed_tokens(step), ask
+        )
+
+    def _reported_size(self) -> int:
+        """The provider's count for the last request, which beats our estimate, and what is new."""
+        newer = []
+        for entry in self._run.transcript.backwards():
+            newer.append(entry)
+            if isinstance(entry, TurnEntry):
+                return entry.usage.prompt_tokens + size_of(newer[::-1])
+        return 0
+
+    async def _trim(self, full: int, limit: int, fixed: int, ask: Ask) -> bool:
+        window, before = self._run.setup.window, self.view
+        room = int(full * SUMMARY_SHARE) if window and window.summarize else 0
+        after = replace(before, cut=trim(before, int(full * KEPT_SHARE), limit))
+        size = view_size(before)
+        if view_size(after) >= size:
+            return False
+        summary, usage = "", Usage()
+        if room > 0 and after.start > before.start and not self._run.budget.is_out_of_tokens:
+            summary, usage = await _summary(before, after, room, ask)
+        summed_up = replace(after, cut=replace(after.cut, summary=summary))
+        after = summed_up if summary and view_size(summed_up) < size else after
+        self._cut = after.cut
+        self._run.emit(
+            ContextTrimmed(fixed + size, fixed + view_size(after), after is summed_up, usage)
+        )
+        return True
+
+
+async def _summary(before: View, after: View, room: int, ask: Ask) -> tuple[str, Usage]:
+    """The text is empty unless the model gave a whole answer: an error or half is no summary."""
+    staying = {entry.id for entry in after.live()}
+    going = [entry for entry in (*before.head(), *before.live()) if entry.id not in staying]
+    text = "\n\n".join(map(_as_text, to_messages(going)))
+    most = int(room / SUMMARY_SHARE * KEPT_SHARE) * BYTES_PER_TOKEN
+    request = _SUM_UP.format(shortened(text, most), min(room // 2, 1000))
+    turn = await ask([{"role": "user", "content": request}])
+    if turn.outcome != "answer":
+        logging.getLogger("glmstream").warning("A summary ended as %s, and is unused", turn.outcome)
+        return "", turn.usage
+    return shortened(turn.content.strip(), room * BYTES_PER_TOKEN), turn.usage
+
+
+def _as_text(message: Message) -> str:
+    said = [part.get("text", "[a file]") for part in parts_of(message)]
+    calls = [call["function"] for call in message.get("tool_calls") or ()]
+    said += [f"[calls {call['name']} with {call['arguments']}]" for call in calls]
+    return f"{message['role']}: {' '.join(said)}"

@@ -1,0 +1,93 @@
+"""Going on from a stored conversation."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from glmstream.agent.planning import fresh_step, offer_of, prepared
+from glmstream.agent.schedule import Schedule
+from glmstream.agent.state import RunState
+from glmstream.agent.telemetry import audit
+from glmstream.agent.turns import stored_calls
+from glmstream.agent.view import View
+from glmstream.core import (
+    Approve,
+    ConfigurationError,
+    Decision,
+    EndEntry,
+    Message,
+    MessageEntry,
+    ResultEntry,
+    ToolCall,
+    ToolResult,
+    Transcript,
+    TurnEntry,
+    dumps,
+)
+
+Prompt = str | Transcript | Iterable[Message]
+
+
+def as_transcript(prompt: Prompt) -> Transcript:
+    """Whichever form the caller gave."""
+    if isinstance(prompt, str):
+        return Transcript().add(prompt)
+    return prompt if isinstance(prompt, Transcript) else Transcript(prompt)
+
+
+def check_decisions(transcript: Transcript, decisions: Mapping[str, Decision]) -> None:
+    """Raise unless each is a decision about a call that waits."""
+    if not isinstance(decisions, Mapping):
+        raise TypeError(
+            "decisions must be a dict by call id. A new user message goes at the end of the "
+            "messages."
+        )
+    waiting = {call["id"] for call in transcript.open_calls}
+    for call_id, decision in decisions.items():
+        if not isinstance(decision, Decision):
+            raise TypeError("A decision is Approve(), Deny(reason) or Output(value).")
+        if call_id not in waiting:
+            raise ConfigurationError(f"No call {call_id!r} is waiting in these messages.")
+        if isinstance(decision, Approve) and decision.arguments is not None:
+            if not isinstance(decision.arguments, dict):
+                raise TypeError("Approve(arguments=) takes a dict.")
+            try:
+                dumps(decision.arguments)
+            except ValueError as error:
+                raise ConfigurationError(f"The approved arguments are no JSON: {error}") from None
+
+
+def report_passed_over(run: RunState) -> None:
+    """Tell of the calls that were left waiting when the user moved on, so that their cards end."""
+    results: list[ResultEntry] = []
+    for entry in run.transcript.backwards():
+        if isinstance(entry, ResultEntry) and entry.passed_over:
+            results.insert(0, entry)
+        elif isinstance(entry, EndEntry) and not results:
+            return
+        elif isinstance(entry, TurnEntry):
+            calls = {call.id: call for call in stored_calls(entry.message)} if results else {}
+            for result in results:
+                run.emit(ToolResult(result.call_id, result.name, result.content, "not_run"))
+                call = calls[result.call_id]
+                arguments = call.arguments if isinstance(call, ToolCall) else None
+                audit(0, call.id, call.name, arguments, "not_run", 0)
+            return
+
+
+async def reoffer(run: RunState) -> Schedule:
+    """A schedule for a paused turn, with the tools that `prepare` gives for its step today."""
+    transcript, turn = run.transcript, run.transcript.last_turn
+    assert turn
+    number, after_results = 1, False
+    earlier = transcript.between(transcript.spoke_at(), transcript.position(turn.id))
+    for entry in earlier:
+        number = 1 if isinstance(entry, EndEntry) else number + isinstance(entry, TurnEntry)
+        after_results = not isinstance(entry, MessageEntry) and (
+            after_results or isinstance(entry, ResultEntry)
+        )
+    step = await fresh_step(run, number, after_results=after_results)
+    messages = View(transcript, transcript.cut, ()).messages(step.model)
+    end = max(at for at, message in enumerate(messages) if message is turn.message)
+    step = await prepared(run.setup, replace(step, messages=messages[:end]), None)
+    parallel = step.options.get("parallel_tool_calls") is not False
+    return Schedule(run, 0, offer_of(step, run.setup.output_tool).tools, parallel=parallel)
