@@ -83,6 +83,7 @@ if TYPE_CHECKING:
         ToolError,
         ToolReturn,
         mcp_tools,
+        mcp_tools_sync,
         tool,
     )
 
@@ -166,6 +167,7 @@ __all__ = [
     "event_to_json",
     "iter_events",
     "mcp_tools",
+    "mcp_tools_sync",
     "tool",
 ]
 

@@ -1,9 +1,9 @@
 """Tool definitions, the gate in front of them, and executors."""
 
-from glmstream.core import read_error
-from glmstream.tools.context import ToolContext, ToolError
+from glmstream.tools.context import ToolContext
 from glmstream.tools.definition import Tool, ToolOptions, legal_name, tool
-from glmstream.tools.executor import Executor, LocalExecutor, call_on
+from glmstream.tools.errors import ToolError, logger, not_run, unknown_outcome
+from glmstream.tools.executor import Executor, LocalExecutor, call_on, running_loop
 from glmstream.tools.gate import (
     Admitted,
     Authorize,
@@ -12,15 +12,8 @@ from glmstream.tools.gate import (
     fingerprint,
     gave_up,
 )
-from glmstream.tools.mcp import mcp_tools
-from glmstream.tools.results import (
-    ToolReturn,
-    jsonable,
-    logger,
-    not_run,
-    result_of,
-    unknown_outcome,
-)
+from glmstream.tools.mcp import check_not_blocking, mcp_tools, mcp_tools_sync
+from glmstream.tools.results import ToolReturn, jsonable, result_of
 from glmstream.tools.toolbox import MAX_TOOLS, ToolLike, toolbox
 
 __all__ = [
@@ -37,6 +30,7 @@ __all__ = [
     "ToolOptions",
     "ToolReturn",
     "call_on",
+    "check_not_blocking",
     "effective_arguments",
     "fingerprint",
     "gave_up",
@@ -44,9 +38,10 @@ __all__ = [
     "legal_name",
     "logger",
     "mcp_tools",
+    "mcp_tools_sync",
     "not_run",
-    "read_error",
     "result_of",
+    "running_loop",
     "tool",
     "toolbox",
     "unknown_outcome",

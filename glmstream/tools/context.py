@@ -1,41 +1,28 @@
-"""What a tool can know about its call, and how it can fail."""
+"""What a tool can know about its call."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
-if TYPE_CHECKING:
-    from glmstream.tools.definition import Tool
+from typing_extensions import TypeVar
 
+from glmstream.tools.definition import Tool
+from glmstream.tools.signature import Injected
 
-class ToolError(Exception):
-    """Raise this to tell the model what went wrong. Other exceptions are logged and masked."""
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        code: str = "tool_error",
-        retryable: bool = False,
-        retry_after_ms: int | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.code = code
-        self.retryable = retryable
-        self.retry_after_ms = retry_after_ms
+Deps = TypeVar("Deps", default=Any)
 
 
 @dataclass(slots=True, repr=False, eq=False)
-class ToolContext:
+class ToolContext(Injected, Generic[Deps]):
     """Given to executors, and to any tool with a parameter of this type."""
 
     call_id: str
     idempotency_key: str
     """The same for this call in any process and after any resume. Pass it to payment APIs."""
-    deps: Any = None
+    deps: Deps = None  # type: ignore[assignment]
     """The run's `deps`."""
-    tool: "Tool | None" = None
+    tool: Tool | None = None
     """For executors: the tool to run."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """For executors: the validated keywords for `tool.handler`."""
@@ -46,7 +33,7 @@ class ToolContext:
     """For executors: True while work that was given up on is still going, as a thread does."""
     on_progress: Callable[[Any], None] | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Set once nobody waits for the result: after a Stop, or a timeout."""
+    """Set once nobody waits for the result: after a Stop, or a timeout. Never set in a process."""
 
     def progress(self, value: Any) -> None:
         """Show `value` in the UI; the model never sees it. Safe in threads, silent in processes."""

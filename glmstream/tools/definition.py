@@ -5,14 +5,26 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Protocol,
+    Self,
+    TypedDict,
+    Unpack,
+    overload,
+)
 
-from glmstream.core import ConfigurationError, dumps, excerpt
-from glmstream.tools.context import ToolError
-from glmstream.tools.schema import Checker, Schema, inline_refs, without
+from typing_extensions import ParamSpec, TypeVar
+
+from glmstream.core import ConfigurationError, copied
+from glmstream.tools.arguments import Arguments, Checker
+from glmstream.tools.schema import Schema, inline_refs, without
 from glmstream.tools.signature import (
     Function,
     context_parameter,
@@ -25,7 +37,11 @@ from glmstream.tools.signature import (
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Arguments = dict[str, Any]
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+R = TypeVar("R", covariant=True)
+Owner = TypeVar("Owner")
+
 _ILLEGAL = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -43,6 +59,18 @@ class ToolOptions(TypedDict, total=False):
     needs_approval: bool | Callable[[Arguments], Any]
     repeatable: bool
     timeout: float | None
+    errors: tuple[type[Exception], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Typed:
+    """What a pydantic model adds to a tool."""
+
+    model: "type[BaseModel]"
+    parameters: Schema
+    rules: Schema
+    """`parameters` with what JSON Schema cannot say."""
+    keywords: Callable[["BaseModel"], Arguments]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,11 +87,12 @@ class Tool:
     needs_approval: bool | Callable[[Arguments], Any] = False
     """A bool, or a predicate on the arguments with their defaults filled in."""
     repeatable: bool = False
-    """Whether the same write may run twice in a turn, or again after `outcome_unknown`."""
+    """Whether an identical write may run again."""
     timeout: float | None = 120
     """In seconds."""
-    convert: Callable[[Arguments], Arguments] | None = field(default=None, repr=False)
-    """Turns JSON arguments into fresh keywords for the handler, or raises `ValueError`."""
+    errors: tuple[type[Exception], ...] = ()
+    """Exceptions which mean that nothing happened, and whose text the model may see."""
+    _typed: _Typed | None = field(default=None, repr=False)
     _checker: Checker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -79,9 +108,13 @@ class Tool:
                 f"{self.name} yields, so calling it would run nothing. Return the result, and "
                 "report along the way with ToolContext.progress."
             )
-        # Typed tools leave patterns to pydantic, whose dialect Python's `re` does not share.
-        schema = without({"pattern"}, self.parameters) if self.convert else self.parameters
-        object.__setattr__(self, "_checker", Checker(self.name, schema))
+        kinds = self.errors if isinstance(self.errors, tuple) else [None]
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+            raise ConfigurationError(f"The errors of {self.name} must be a tuple of exceptions.")
+        rules = self.parameters
+        if typed := self._typed:  # `dataclasses.replace` may have narrowed the parameters.
+            rules = typed.rules if rules is typed.parameters else without({"pattern"}, rules)
+        object.__setattr__(self, "_checker", Checker(self.name, rules))
 
     @classmethod
     def from_function(cls, function: Function, **options: Unpack[ToolOptions]) -> Self:
@@ -94,13 +127,13 @@ class Tool:
             )
         with _types_explained(function):
             about = describe(function)
-            schema = _schema_of(about.model)
         found: ToolOptions = {"name": about.name, "description": about.description}
 
-        def convert(given: Arguments) -> Arguments:
-            return {about.parameter_of[key]: value for key, value in _build(about.model, given)}
+        def keywords(instance: "BaseModel") -> Arguments:
+            return {about.parameter_of[key]: value for key, value in instance}
 
-        return cls(**(found | options), parameters=schema, handler=function, convert=convert)
+        typed = _typed(about.model, keywords, function)
+        return cls(**(found | options), parameters=typed.parameters, handler=function, _typed=typed)
 
     @classmethod
     def from_model(
@@ -110,18 +143,13 @@ class Tool:
         **options: Unpack[ToolOptions],
     ) -> Self:
         """A tool whose arguments are a pydantic model; `handler` gets an instance of it."""
-        with _types_explained(model):
-            schema = _schema_of(model)
-        found: ToolOptions = {"name": model.__name__, "description": schema.pop("description", "")}
         names = [each.name for each in open_parameters(handler)] if handler else ["arguments"]
         if not names:
             raise ConfigurationError(f"The handler needs a parameter for the {model.__name__}.")
-        return cls(
-            **(found | options),
-            parameters=schema,
-            handler=handler,
-            convert=lambda given: {names[0]: _build(model, given)},
-        )
+        typed = _typed(model, lambda instance: {names[0]: instance}, model)
+        description = typed.parameters.pop("description", "")
+        found: ToolOptions = {"name": model.__name__, "description": description}
+        return cls(**(found | options), parameters=typed.parameters, handler=handler, _typed=typed)
 
     @classmethod
     def from_definition(
@@ -154,16 +182,20 @@ class Tool:
         about = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": about}
 
-    def validate(self, arguments: Arguments) -> tuple[Arguments, Arguments]:
-        """The arguments as JSON and as the handler's keywords. Raises `ToolError` if invalid."""
-        arguments, problems = self._checker.check(arguments)
-        if not problems:
-            try:
-                # A copy, because events hold the original and a handler may change its own.
-                return _defaults(self) | arguments, (self.convert or copy.deepcopy)(arguments)
-            except ValueError as error:
-                problems = _problems(error)
-        raise ToolError("; ".join(problems), code="invalid_arguments", retryable=True)
+    def validate(self, arguments: Arguments | str) -> tuple[Arguments, Arguments]:
+        """The effective arguments, and the handler's keywords. Raises `ToolError` if invalid.
+
+        Given as JSON text, a `Decimal` keeps all its digits. The two results share nothing.
+        """
+        sent = self._checker.read(arguments)
+        effective = self._checker.effective(sent)
+        if typed := self._typed:
+            from glmstream.tools.models import instance_of
+
+            # From what was sent, so that `exclude_unset` still tells a default from a change.
+            return effective, typed.keywords(instance_of(typed.model, sent, self._checker.shapes))
+        # A server would refuse a default of its own that breaks its schema.
+        return effective, copied(effective if self._checker.accepts(effective) else sent)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the handler directly, as if it had not been decorated."""
@@ -175,7 +207,29 @@ class Tool:
         """Bind as a method does, so that `@tool` works in a class body."""
         if instance is None or not (self.handler and is_unbound_method(self.handler)):
             return self
-        return replace(self, handler=MethodType(self.handler, instance))
+        bound = copy.copy(self)  # Not `replace`, which would compile the schema again.
+        object.__setattr__(bound, "handler", MethodType(self.handler, instance))
+        return bound
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """What `@tool` makes: a `Tool` whose direct calls are typed as its function's are."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # noqa: D102
+
+        @overload
+        def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+        @overload
+        def __get__(
+            self: "FunctionTool[Concatenate[Owner, Rest], R]",
+            instance: Owner,
+            owner: type | None = None,
+        ) -> "FunctionTool[Rest, R]": ...
+        @overload
+        def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+        def __get__(self, instance: object, owner: type | None = None) -> Any: ...
 
 
 @contextmanager
@@ -191,40 +245,25 @@ def _types_explained(owner: object) -> Iterator[None]:
         ) from None
 
 
-def _defaults(tool: Tool) -> Arguments:
-    described = tool.parameters.get("properties", {}).items()
-    return {key: p["default"] for key, p in described if isinstance(p, dict) and "default" in p}
+def _typed(
+    model: "type[BaseModel]", keywords: Callable[["BaseModel"], Arguments], owner: object
+) -> _Typed:
+    from glmstream.tools.models import schemas_of
+
+    with _types_explained(owner):
+        return _Typed(model, *schemas_of(model), keywords)
 
 
-def _build(model: "type[BaseModel]", arguments: Arguments) -> "BaseModel":
-    # As JSON, because a strict model takes a date or an enum from text only then.
-    return model.model_validate_json(dumps(arguments))
-
-
-def _schema_of(model: "type[BaseModel]") -> Schema:
-    # Titles repeat the names, and a discriminator's mapping points at definitions now gone.
-    return without({"title", "discriminator"}, inline_refs(model.model_json_schema()))
-
-
-def _problems(error: ValueError) -> list[str]:
-    from pydantic import ValidationError
-
-    if not isinstance(error, ValidationError):
-        raise error
-    return [
-        excerpt(f"{'.'.join(map(str, ('$', *detail['loc'])))}: {detail['msg']}")
-        for detail in error.errors()[:5]
-    ]
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 
 
 @overload
-def tool(function: Function, /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Function], Tool]: ...
-def tool(
-    function: Function | None = None, /, **options: Unpack[ToolOptions]
-) -> Tool | Callable[[Function], Tool]:
+def tool(**options: Unpack[ToolOptions]) -> _Decorator: ...
+def tool(function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a function a `Tool`, bare or with options such as `read_only=True`."""
     if function is None:
-        return lambda function: Tool.from_function(function, **options)
-    return Tool.from_function(function, **options)
+        return lambda function: tool(function, **options)
+    return FunctionTool.from_function(function, **options)

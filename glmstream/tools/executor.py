@@ -4,15 +4,19 @@ import asyncio
 import concurrent.futures as futures
 import contextvars
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from glmstream.core import ConfigurationError, ToolCall
-from glmstream.tools.context import ToolContext, ToolError
-from glmstream.tools.remote import RemoteCall, ToolRaised, by_name
+from glmstream.tools.context import ToolContext
+from glmstream.tools.definition import Tool
+from glmstream.tools.errors import ToolError, crashed
+from glmstream.tools.remote import RemoteCall, by_name
 from glmstream.tools.signature import Function, unwrap
+
+_SECONDS_TO_UNWIND = 1.0
 
 
 class Executor(Protocol):
@@ -28,11 +32,14 @@ class LocalExecutor:
     Args:
         pool: Any `concurrent.futures.Executor`, which is left open. Its workers must be able to
             import the tools and unpickle their arguments.
-        max_concurrency: How many calls run at once on one event loop, across all runs.
+        max_concurrency: A cap that all runs on one event loop share. A call that was given up on
+            no longer counts.
     """
 
-    def __init__(self, pool: futures.Executor | None = None, *, max_concurrency: int = 128) -> None:
-        if max_concurrency < 1:
+    def __init__(
+        self, pool: futures.Executor | None = None, *, max_concurrency: int | None = None
+    ) -> None:
+        if max_concurrency is not None and max_concurrency < 1:
             raise ConfigurationError("max_concurrency must be at least 1.")
         self._pool = pool
         self._max_concurrency = max_concurrency
@@ -41,70 +48,121 @@ class LocalExecutor:
 
     async def execute(self, call: ToolCall, context: ToolContext) -> Any:
         """Run `context.tool` with `context.arguments`."""
-        assert context.tool and context.tool.handler
-        handler, keywords = context.tool.handler, dict(context.arguments)
-        if name := context.tool.context_parameter:
-            keywords[name] = context
+        if not self._max_concurrency:
+            return await self._run(context)
         loop = asyncio.get_running_loop()
         slots = self._slots.setdefault(loop, asyncio.Semaphore(self._max_concurrency))
-        context.queued = True
-        await slots.acquire()
-        context.queued = False
-        job: futures.Future[Any] | None = None
-        try:
-            if inspect.iscoroutinefunction(unwrap(handler)):
-                return await handler(**keywords)
-            job = self._submit(handler, keywords, is_write=not context.tool.read_only)
-            result = await (_wait_for_pool(job) if self._pool else _wait(job))
-            return await result if inspect.isawaitable(result) else result
-        finally:
-            if job is None or job.done():
-                slots.release()
-            else:  # A thread cannot be stopped, so it keeps its slot until it returns.
-                context.busy = True
-                job.add_done_callback(lambda _: setattr(context, "busy", False))
-                job.add_done_callback(lambda _: call_on(loop, slots.release))
+        async with slot(slots, context):
+            return await self._run(context)
 
-    def _submit(
-        self, handler: Function, keywords: dict[str, Any], *, is_write: bool
-    ) -> futures.Future[Any]:
-        if self._pool:
-            return self._pool.submit(RemoteCall(by_name(handler), keywords, is_write))
-        # A thread for each call ends with it; a shared pool would keep idle ones forever.
-        thread = futures.ThreadPoolExecutor(1, "glmstream-tool")
-        job = thread.submit(contextvars.copy_context().run, _call, handler, keywords)
-        thread.shutdown(wait=False)
-        return job
+    async def _run(self, context: ToolContext) -> Any:
+        tool, keywords = context.tool, dict(context.arguments)
+        assert tool and tool.handler
+        if tool.context_parameter:
+            keywords[tool.context_parameter] = context
+        if inspect.iscoroutinefunction(unwrap(tool.handler)):
+            result = tool.handler(**keywords)
+        elif self._pool:
+            result = await _in_pool(self._pool, tool, keywords, context)
+        else:
+            # A thread for each call ends with it; a shared pool would keep idle ones forever.
+            thread = futures.ThreadPoolExecutor(1, "glmstream-tool")
+            job = thread.submit(contextvars.copy_context().run, _call, tool.handler, keywords)
+            thread.shutdown(wait=False)
+            result = await _wait(job, context, can_withdraw=True)
+        return await _in_task(result, context) if inspect.isawaitable(result) else result
+
+
+@asynccontextmanager
+async def slot(slots: asyncio.Semaphore, context: ToolContext) -> AsyncIterator[None]:
+    """Hold one of `slots`. Until it is free, the call counts as not begun."""
+    context.queued = True
+    async with slots:
+        context.queued = False
+        yield
 
 
 def _call(handler: Function, keywords: dict[str, Any]) -> Any:
     try:
         return handler(**keywords)
-    except StopIteration as error:  # An asyncio future cannot hold it, and would never finish.
-        raise RuntimeError("The tool raised StopIteration") from error
+    except BaseException as error:
+        if isinstance(error, Exception) and not isinstance(error, StopIteration):
+            raise
+        # In an asyncio future, these would stop the event loop or never arrive.
+        raise RuntimeError(f"The tool raised {type(error).__name__}") from error
 
 
-async def _wait(job: futures.Future[Any]) -> Any:
+async def _in_pool(
+    pool: futures.Executor, tool: Tool, keywords: dict[str, Any], context: ToolContext
+) -> Any:
+    assert tool.handler
+    # Dask says that it has cancelled a task which in fact runs on.
+    can_withdraw = isinstance(pool, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor)
+    call = RemoteCall(by_name(tool.handler), keywords, not tool.read_only, tool.errors)
+    try:
+        return await _wait(pool.submit(call), context, can_withdraw=can_withdraw)
+    except ToolError:
+        raise
+    except Exception:  # It may be the pool's own, which the tool's `errors` do not speak for.
+        raise crashed(tool.name, read_only=tool.read_only) from None
+
+
+async def _wait(job: futures.Future[Any], context: ToolContext, *, can_withdraw: bool) -> Any:
     try:
         return await asyncio.wrap_future(job)
     except asyncio.CancelledError:
         if job.done() and not job.cancelled():
             return job.result()  # It finished first, and a finished write must not be forgotten.
+        context.cancelled.set()
+        if not job.cancel():
+            _busy_until(job, context)
+        elif can_withdraw:
+            context.queued = True
+        else:
+            context.busy = True
         raise
 
 
-async def _wait_for_pool(job: futures.Future[Any]) -> Any:
+async def _in_task(work: Awaitable[Any], context: ToolContext) -> Any:
+    """In a task of its own, so that a coroutine which ignores a cancel cannot hold up the run."""
+    task = asyncio.create_task(_awaited(work))
     try:
-        return await _wait(job)
-    except (ToolError, ToolRaised):
-        raise
-    except Exception as error:  # A worker died, say, or the result could not be sent back.
-        raise ConnectionError("The pool gave no result") from error
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        if not task.done():
+            context.cancelled.set()
+            task.cancel()
+            _busy_until(task, context)
+            await asyncio.wait([task], timeout=_SECONDS_TO_UNWIND)
+        has_ended = task.done() and not task.cancelled()
+        if not (has_ended and isinstance(task.exception(), ToolError | None)):
+            raise
+    return task.result()
+
+
+async def _awaited(work: Awaitable[Any]) -> Any:
+    try:
+        return await work
+    except SystemExit as error:  # Out of a task, it would stop the event loop.
+        raise RuntimeError("The tool raised SystemExit") from error
+
+
+def _busy_until(work: futures.Future[Any] | asyncio.Task[Any], context: ToolContext) -> None:
+    context.busy = True
+    work.add_done_callback(lambda _: setattr(context, "busy", False))
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """The event loop that this thread is running, if any."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
     """Call `callback` on `loop`: at once if we are on it, else soon, and never if it has closed."""
-    if asyncio._get_running_loop() is loop:
+    if running_loop() is loop:
         callback()
     else:
         with suppress(RuntimeError):

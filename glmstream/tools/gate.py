@@ -3,17 +3,26 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from glmstream.assembly import parse
 from glmstream.core import ToolCall, canonical, copied, digest, excerpt
-from glmstream.tools.context import ToolContext, ToolError
-from glmstream.tools.definition import Arguments, Tool
-from glmstream.tools.executor import Executor
-from glmstream.tools.results import logger, not_run, unknown_outcome
+from glmstream.tools.arguments import Arguments
+from glmstream.tools.context import ToolContext
+from glmstream.tools.definition import Tool
+from glmstream.tools.errors import (
+    ToolError,
+    crashed,
+    declared,
+    invalid_arguments,
+    logger,
+    not_run,
+    unknown_outcome,
+)
+from glmstream.tools.executor import Executor, slot
+
+_CALLS_AT_ONCE = 128
 
 Authorize = Callable[[ToolCall, Any], bool | Awaitable[bool]]
 """Takes a validated call and the run's `deps`; returns, or resolves to, whether it may run."""
@@ -25,6 +34,7 @@ class Admitted:
 
     tool: Tool
     call: ToolCall
+    """With the effective arguments, and the model's own text."""
     keywords: Arguments
     needs_approval: bool
     fingerprint: str
@@ -40,6 +50,9 @@ class Gate:
     authorize: Authorize | None
     deps: Any
     max_argument_chars: int
+    _slots: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE), init=False
+    )
 
     async def admit(self, call: ToolCall, *, within_budget: bool) -> Admitted:
         """Check, in order: name, size, schema, `authorize`, budget and the need for approval."""
@@ -50,43 +63,48 @@ class Gate:
         if len(call.text) > self.max_argument_chars:
             raise ToolError("The arguments are too large.", code="arguments_too_large")
         if not (tool.read_only or call.text) and tool.parameters.get("properties"):
-            message = "No arguments arrived, so the call may have been cut. Send them, or `{}`."
-            raise ToolError(message, code="invalid_arguments", retryable=True)
-
-        with _masked(f"Checking a call to {tool.name}", "Not run: it could not be checked."):
-            arguments, keywords = tool.validate(_sent(call))
-            effective = ToolCall(call.id, call.name, copied(arguments), call.text)
+            raise invalid_arguments(
+                "No arguments arrived, so the call may have been cut. Send them, or `{}`."
+            )
+        try:
+            arguments, keywords = _validated(tool, call)
+            # Each policy gets a copy, so that none can change what the others and the tool see.
             if self.authorize:
-                _require_true(await _resolve(self.authorize(effective, self.deps)))
+                shown = ToolCall(call.id, call.name, copied(arguments), call.text)
+                _require_true(await _resolve(self.authorize(shown, self.deps)))
             if not within_budget:
                 raise ToolError("The run has used up its tool calls.", code="budget_exceeded")
             ask = tool.needs_approval
-            needs_approval = await _resolve(ask(copied(arguments))) if callable(ask) else ask
+            needs_approval = bool(await _resolve(ask(copied(arguments))) if callable(ask) else ask)
+        except ToolError:
+            raise
+        except (Exception, SystemExit):  # Its text may hold secrets, so it is only logged.
+            logger.exception("Checking a call to %s raised", tool.name)
+            raise ToolError("Not run: it could not be checked.", code="tool_failed") from None
         checked = ToolCall(call.id, call.name, arguments, call.text)
         effect = "" if tool.read_only else fingerprint(tool.name, arguments)
-        return Admitted(tool, checked, keywords, bool(needs_approval), effect)
+        return Admitted(tool, checked, keywords, needs_approval, effect)
 
     async def execute(self, admitted: Admitted, context: ToolContext) -> Any:
         """Run an admitted call within its timeout."""
-        tool = admitted.tool
+        tool, task = admitted.tool, asyncio.current_task()
         limit = asyncio.timeout(tool.timeout)
-        with _masked(f"Tool {tool.name}", "The tool failed."):
-            try:
-                async with limit:
-                    return await self.executor.execute(admitted.call, context)
-            except asyncio.CancelledError:
+        try:
+            async with limit, slot(self._slots, context):
+                return await self.executor.execute(admitted.call, context)
+        except (ToolError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            # A tool also raises `CancelledError` by awaiting something that was cancelled.
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 context.cancelled.set()
                 raise
-            except ToolError:
-                raise
-            except (Exception, SystemExit):
-                if limit.expired():
-                    context.cancelled.set()
-                    raise gave_up(tool, context, "it timed out", "timeout") from None
-                if tool.read_only:
-                    raise
-                logger.exception("Tool %s raised", tool.name)
-                raise unknown_outcome() from None
+            if limit.expired():
+                context.cancelled.set()
+                raise gave_up(tool, context, "it timed out", "timeout") from None
+            if isinstance(error, tool.errors):
+                raise declared(error) from None
+            raise crashed(tool.name, read_only=tool.read_only) from None
 
 
 def gave_up(tool: Tool, context: ToolContext, why: str, code: str) -> ToolError:
@@ -106,14 +124,13 @@ def fingerprint(name: str, arguments: Arguments) -> str:
 def effective_arguments(tool: Tool, call: ToolCall) -> Arguments:
     """The one form of a stored call's arguments, or its own if they no longer validate."""
     try:
-        return tool.validate(_sent(call))[0]
+        return _validated(tool, call)[0]
     except Exception:
         return call.arguments
 
 
-def _sent(call: ToolCall) -> Arguments:
-    """Read from the text, since every subscriber holds `call.arguments`."""
-    return parse(call.text) or {} if call.text else copied(call.arguments)
+def _validated(tool: Tool, call: ToolCall) -> tuple[Arguments, Arguments]:
+    return tool.validate(call.text or "{}")  # Every subscriber holds `call.arguments`.
 
 
 def _plain_number(text: str) -> float:
@@ -130,15 +147,3 @@ def _require_true(verdict: object) -> None:
 
 async def _resolve(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
-
-
-@contextmanager
-def _masked(culprit: str, message: str) -> Iterator[None]:
-    """An exception's text may hold secrets, so it goes to the log and not to the model."""
-    try:
-        yield
-    except ToolError:
-        raise
-    except (Exception, SystemExit):
-        logger.exception("%s raised", culprit)
-        raise ToolError(message, code="tool_failed") from None

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from glmstream.tools.context import ToolError
 from glmstream.tools.definition import Tool
+from glmstream.tools.errors import ToolError, declared
 from glmstream.tools.signature import Function
 
 
@@ -23,6 +23,7 @@ class RemoteCall:
     """The function, or the module and name of the `Tool` that has it."""
     keywords: dict[str, Any] = field(repr=False)
     is_write: bool
+    errors: tuple[type[Exception], ...]
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     """Also keeps Dask from taking two equal calls for one."""
 
@@ -35,9 +36,11 @@ class RemoteCall:
             handler = getattr(importlib.import_module(handler[0]), handler[1]).handler
         try:
             return handler(**self.keywords)
-        except (ToolError, TimeoutError, ConnectionError):
+        except ToolError:
             raise
-        except Exception as error:
+        except self.errors as error:
+            raise declared(error) from None
+        except BaseException as error:
             raise ToolRaised(repr(error)) from error
 
 

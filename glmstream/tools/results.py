@@ -1,53 +1,45 @@
 """What the model is told about a call."""
 
 import json
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from glmstream.core import Source, ToolResult, encodable, error_content, shortened
-from glmstream.tools.context import ToolError
-from glmstream.tools.definition import legal_name
-
-logger = logging.getLogger("glmstream.tools")
+from glmstream.tools.errors import ToolError, logger
 
 _ROOM_FOR_ERRORS = 2000  # However small the limit on results, our own explanations fit.
+_MAX_DEPTH = 64
+_IMAGE_URL = re.compile(r"https?://\S+|data:image/[\w.+-]+;base64,[A-Za-z0-9+/]+=*", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
 class ToolReturn:
-    """A result with more to it than the `value` that the model reads."""
+    """A result with more to it than the `value` that the model reads.
 
-    value: Any
-    images: Sequence[str] = ()
-    ui: Any = None
-    sources: Sequence[Source] = ()
+    Args:
+        value: As a tool would return it.
+        images: `https:` or base64 `data:` URLs, which the model gets as images.
+        ui: For subscribers alone, as JSON.
+        sources: For subscribers alone.
+    """
 
+    # No dataclass: inside another result, its images would then be written out as text.
+    __slots__ = ("images", "sources", "ui", "value")
 
-def unknown_outcome() -> ToolError:
-    """The failure of a write that was started and never reported back."""
-    return ToolError(
-        "The tool was started but did not report back, so it may or may not have taken effect. "
-        "Do not call it again before checking.",
-        code="outcome_unknown",
-    )
+    def __init__(
+        self, value: Any, images: Iterable[str] = (), ui: Any = None, sources: Iterable[Source] = ()
+    ) -> None:
+        self.value, self.images, self.ui, self.sources = value, tuple(images), ui, tuple(sources)
+        if isinstance(images, str) or not all(isinstance(url, str) for url in self.images):
+            raise TypeError("images must be a list of URLs. Put bytes in a base64 data: URL.")
+        if not all(isinstance(source, Source) for source in self.sources):
+            raise TypeError("sources must be a list of Source(url, title).")
 
-
-def not_run(why: str) -> ToolError:
-    """The failure of a call that never started."""
-    return ToolError(f"Not run: {why}.", code="not_run")
-
-
-def jsonable(value: Any) -> Any:
-    """Dataclasses, pydantic models, dates and the like as plain JSON values."""
-    return json.loads(_to_json(value))
-
-
-def _to_json(value: Any) -> str:
-    from pydantic_core import to_json
-
-    return to_json(value, inf_nan_mode="strings").decode()
+    def __repr__(self) -> str:
+        return f"ToolReturn({self.value!r}, {len(self.images)} images, {len(self.sources)} sources)"
 
 
 def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ERRORS) -> ToolResult:
@@ -59,17 +51,86 @@ def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ER
         )
         return ToolResult(call_id, name, content, value.code)
     if isinstance(value, ToolReturn):
-        return replace(
-            result_of(call_id, name, value.value, max_chars),
-            images=tuple(value.images),
-            ui=jsonable(value.ui),
-            sources=tuple(value.sources),
-        )
-    try:
-        # Some servers refuse an empty message, so the empty string goes as JSON.
-        text = encodable(value) if isinstance(value, str) and value else _to_json(value)
-    except Exception:
-        # The tool did run: calling this a failure would invite the model to repeat a write.
-        logger.exception("The result of %s cannot be serialised", legal_name(name))
-        text = "The tool succeeded, but its result could not be turned into JSON."
+        return _with_extras(result_of(call_id, name, value.value, max_chars), value)
+    # Some servers refuse an empty message, so the empty string goes as JSON.
+    text = encodable(value) if isinstance(value, str) and value else _to_json(value)
     return ToolResult(call_id, name, shortened(text, max_chars))
+
+
+def _with_extras(result: ToolResult, extras: ToolReturn) -> ToolResult:
+    """A bad URL often comes from data, after the work is done, so it costs only itself."""
+    images = tuple(encodable(url) for url in extras.images if _IMAGE_URL.fullmatch(url))
+    sources = tuple(
+        Source(encodable(each.url), encodable(str(each.title or "")))
+        for each in extras.sources
+        if _is_link(each.url)
+    )
+    content, unusable = result.content, len(extras.images) - len(images)
+    if unusable and result.ok:
+        content += f"\n[Images left out, for want of an http or data URL: {unusable}]"
+    if unusable or len(sources) < len(extras.sources):
+        logger.warning("Tool %s returned an image or a source with an unusable URL", result.name)
+    return replace(result, content=content, images=images, ui=jsonable(extras.ui), sources=sources)
+
+
+def _is_link(url: object) -> bool:
+    """Pages make links of sources, and some schemes would run there."""
+    with suppress(ValueError):
+        if isinstance(url, str) and url.strip():
+            return urlsplit(url.strip()).scheme not in ("javascript", "vbscript", "data")
+    return False
+
+
+def jsonable(value: Any) -> Any:
+    """Dataclasses, pydantic models, dates and the like as plain JSON values."""
+    return None if value is None else json.loads(_to_json(value))
+
+
+def _to_json(value: Any) -> str:
+    from pydantic_core import to_json
+
+    def write(value: Any) -> str:
+        return to_json(value, inf_nan_mode="strings", fallback=_stand_in).decode()
+
+    try:
+        return write(value)
+    except Exception:  # The tool did run: calling this a failure would invite a repeat.
+        return write(_mended(value, write, ()))
+
+
+def _stand_in(value: Any) -> Any:
+    if isinstance(value, ToolReturn):
+        logger.warning("A ToolReturn inside another result gives only its value")
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)  # numpy's, and `array`.
+
+
+def _mended(value: Any, write: Callable[[Any], str], inside: tuple[int, ...]) -> Any:
+    """`value` with text in place of each part that cannot be written."""
+    if id(value) in inside or len(inside) > _MAX_DEPTH:
+        return "..."
+    inside += (id(value),)
+    with suppress(Exception):
+        if isinstance(value, ToolReturn):
+            return _mended(value.value, write, inside)
+        if hasattr(value, "model_dump"):  # It knows which fields to exclude.
+            value = value.model_dump(by_alias=True)
+        elif is_dataclass(value):
+            value = {each.name: getattr(value, each.name) for each in fields(value)}
+        if isinstance(value, Mapping):
+            return {_text(key): _mended(member, write, inside) for key, member in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [_mended(member, write, inside) for member in value]
+        return json.loads(write(value))
+    return _text(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes | bytearray):
+        return f"<{len(value)} bytes>"
+    try:
+        return encodable(str(value))
+    except Exception:
+        return f"<{type(value).__name__}>"

@@ -1,32 +1,36 @@
-"""JSON Schema as GLM needs it, and arguments checked against it."""
+"""JSON Schema as servers write it, rewritten for the model to read and for us to check."""
 
-import json
+import math
 import re
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from glmstream.assembly import parse
 from glmstream.core import ConfigurationError, excerpt
 
 Schema = dict[str, Any]
 
+DEFINITION = "#/$defs/"
 _BRANCHES = ("anyOf", "oneOf", "allOf")
-_IN_PLACE = (*_BRANCHES, "not", "if", "then", "else", "dependentSchemas")
+_IN_PLACE = (*_BRANCHES, "not", "if", "then", "else", "dependentSchemas", "dependencies")
 _TABLES = ("$defs", "definitions")
-_MAPS = ("properties", "patternProperties", "dependentSchemas", *_TABLES)
+_MAPS = ("properties", "patternProperties", "dependentSchemas", "dependencies", *_TABLES)
 _NESTED = (
     *_IN_PLACE,
     *_MAPS,
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
 )
-_SAYS_WHAT_ELSE = ("additionalProperties", "unevaluatedProperties")
 _ANNOTATIONS = {"title", "description", "default", "examples"}
+_NOT_CHECKED = {"$schema", "$id", "id", "title", "description", "examples", "deprecated"}
+_ROOM_TO_INLINE = 2000  # Subschemas, which is some 20,000 tokens of every request.
+_LOOSE_PATTERN = re.compile(
+    r"(?P<dash>\\[wdsWDS]-|-(?=\\[wdsWDS]))|\\[pPu]\{.*?\}|\\.|\{\d+,?\d*\}|\{,\d+\}|[{}]"
+)
 
 
-def _map_children(schema: Schema, change: Callable[[str, Schema], Schema]) -> Schema:
+def map_children(schema: Schema, change: Callable[[str, Schema], Any]) -> Schema:
     """A copy with `change(keyword, child)` for each subschema. Defaults and enums are data."""
 
     def visit(keyword: str, child: Any) -> Any:
@@ -35,167 +39,160 @@ def _map_children(schema: Schema, change: Callable[[str, Schema], Schema]) -> Sc
         return change(keyword, child) if isinstance(child, dict) else child
 
     result = dict(schema)
-    for keyword in schema.keys() & _NESTED:
-        value = schema[keyword]
+    for keyword, value in schema.items():
         if keyword in _MAPS and isinstance(value, dict):
             result[keyword] = {name: visit(keyword, child) for name, child in value.items()}
-        else:
+        elif keyword in _NESTED:
             result[keyword] = visit(keyword, value)
     return result
 
 
-def inline_refs(root: Schema) -> Schema:
-    """`root` without `$ref`, behind which GLM sends objects as strings. Only cycles keep theirs."""
-    cyclic: set[str] = set()
+def without(keywords: Collection[str], schema: Schema) -> Schema:
+    """`schema` with these keywords removed at every level."""
+    kept = {keyword: value for keyword, value in schema.items() if keyword not in keywords}
+    return map_children(kept, lambda _, child: without(keywords, child))
 
-    def expand(schema: Schema, trail: tuple[str, ...]) -> Schema:
+
+def keywords_in(schema: Schema) -> set[str]:
+    """Every keyword that is used at any level."""
+    found = set(schema)
+    map_children(schema, lambda _, child: found.update(keywords_in(child)))
+    return found
+
+
+def inline_refs(root: Schema) -> Schema:
+    """`root` without `$ref`, behind which GLM sends objects as strings.
+
+    Cycles keep theirs, and so does a schema that would grow too large.
+    """
+    for levels in math.inf, 1:
+        with suppress(OverflowError):
+            return _Inliner(root).inlined(levels)
+    return gather_refs(root)
+
+
+def gather_refs(root: Schema) -> Schema:
+    """`root` with every `$ref` pointing straight into its `$defs`."""
+    return _Inliner(root).inlined(0)
+
+
+class _Inliner:
+    def __init__(self, root: Schema) -> None:
+        self._root, self._room = root, _ROOM_TO_INLINE
+        self._kept: dict[str, str] = {}
+
+    def inlined(self, levels: float) -> Schema:
+        flat = self._expand(self._root, (), levels)
+        definitions: Schema = {}
+        while missing := list(self._kept.items())[len(definitions) :]:
+            definitions |= {name: self._expand(self._resolve(ref), (), 0) for ref, name in missing}
+        return flat | ({"$defs": definitions} if definitions else {})
+
+    def _expand(self, schema: Schema, trail: tuple[str, ...], levels: float) -> Schema:
+        self._room -= bool(trail)
+        if self._room < 0 or len(trail) > 32:
+            raise OverflowError
         own = {keyword: value for keyword, value in schema.items() if keyword not in _TABLES}
-        own = _map_children(own, lambda _, child: expand(child, trail))
+        own = map_children(own, lambda _, child: self._expand(child, trail, levels))
         if not isinstance(ref := schema.get("$ref"), str):
             return own
         # Unrolling every path through n types that refer to each other would take n! copies.
-        if ref in trail or (ref in cyclic and len(trail) > 1):
-            cyclic.add(ref)
-            return own
+        if len(trail) >= levels or ref in ("#", *trail) or (trail and ref in self._kept):
+            return own | {"$ref": DEFINITION + self._keep(ref)}
         del own["$ref"]
-        target = expand(_resolve(root, ref), (*trail, ref))
+        target = self._expand(self._resolve(ref), (*trail, ref), levels)
         if any(own[key] != target[key] for key in own.keys() & target.keys() - _ANNOTATIONS):
             return own | {"allOf": [target, *own.get("allOf", ())]}  # Both have to hold.
         return target | own
 
-    flat = expand(root, ("#",))
-    return flat | {table: root[table] for table in _TABLES if cyclic and table in root}
+    def _keep(self, ref: str) -> str:
+        if ref not in self._kept:
+            name = re.sub(r"\W", "_", ref.rpartition("/")[2], flags=re.ASCII)
+            self._kept[ref] = f"{name}-{len(self._kept)}" if name in self._kept.values() else name
+        return self._kept[ref]
+
+    def _resolve(self, ref: str) -> Schema:
+        target: Any = self._root
+        try:
+            if ref != "#" and not ref.startswith("#/"):
+                raise LookupError
+            for step in ref.split("/")[1:]:
+                step = unquote(step).replace("~1", "/").replace("~0", "~")
+                target = target[int(step) if isinstance(target, list) else step]
+        except (LookupError, TypeError, ValueError):
+            raise ConfigurationError(
+                f"$ref {excerpt(ref)!r} does not point into the schema. Nothing is ever fetched."
+            ) from None
+        return target if isinstance(target, dict) else {} if target else {"not": {}}
 
 
-def _resolve(root: Schema, ref: str) -> Schema:
-    target: Any = root
-    try:
-        if ref != "#" and not ref.startswith("#/"):
-            raise LookupError
-        for step in ref.split("/")[1:]:
-            step = unquote(step).replace("~1", "/").replace("~0", "~")
-            target = target[int(step) if isinstance(target, list) else step]
-    except (LookupError, TypeError, ValueError):
-        raise ConfigurationError(
-            f"$ref {excerpt(ref)!r} does not point into the schema. Nothing is ever fetched."
-        ) from None
-    return target if isinstance(target, dict) else {} if target else {"not": {}}
+def modernised(schema: Schema) -> Schema:
+    """What an older draft, or OpenAPI, means in the words of draft 2020-12."""
+    new = {
+        keyword: value
+        for keyword, value in schema.items()
+        if keyword not in _NOT_CHECKED and (value is not None or keyword in ("const", "default"))
+    }
+    if isinstance(new.get("required"), bool):  # Draft 3 says it on the property.
+        del new["required"]
+    if required := [*dict.fromkeys(_required(new))]:
+        new["required"] = required
+    for exclusive, bound in ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum"):
+        if isinstance(new.get(exclusive), bool) and new.pop(exclusive) and bound in new:
+            new[exclusive] = new.pop(bound)
+    if isinstance(new.get("items"), list):
+        new["prefixItems"], new["items"] = new["items"], new.pop("additionalItems", True)
+    if isinstance(new.get("pattern"), str):
+        new["pattern"] = _LOOSE_PATTERN.sub(_tightened, new["pattern"])
+    new = map_children(new, lambda _, child: modernised(child))
+    if new.pop("nullable", False) is True:
+        outer = {keyword: new.pop(keyword) for keyword in ("default", "$defs") if keyword in new}
+        return outer | {"anyOf": [new, {"type": "null"}]}
+    return new
 
 
-def without(keywords: set[str], schema: Schema) -> Schema:
-    """`schema` with these keywords removed at every level."""
-    kept = {keyword: value for keyword, value in schema.items() if keyword not in keywords}
-    return _map_children(kept, lambda _, child: without(keywords, child))
+def _required(schema: Schema) -> Iterator[str]:
+    yield from schema.get("required", ())
+    for name, child in schema.get("properties", {}).items():
+        if isinstance(child, dict) and child.get("required") is True:
+            yield name
 
 
-def _closed(schema: Schema, *, partial: bool = False) -> Schema:
+def _tightened(token: re.Match[str]) -> str:
+    r"""Browsers read `[\w-.]` and a lone brace, and Python `\Z` and `{,3}`; strict ECMA-262 not."""
+    if token["dash"]:
+        return token[0].replace("-", r"\-")
+    return {r"\Z": "$", "{": r"\{", "}": r"\}"}.get(token[0], token[0].replace("{,", "{0,"))
+
+
+def closed(root: Schema) -> Schema:
     """Forbid unknown keys wherever a schema lists properties and is silent about others."""
-    shared = "properties" in schema  # Then branches describe only part of the same object.
-
-    def close_child(keyword: str, child: Schema) -> Schema:
-        alternative = keyword in ("anyOf", "oneOf") and not (shared or partial)
-        if keyword in ("not", "if"):
-            return child
-        return _closed(child, partial=keyword in _IN_PLACE and not alternative)
-
-    result = _map_children(schema, close_child)
-    if partial or any(keyword in schema for keyword in _SAYS_WHAT_ELSE):
-        return result
-    composed = any(keyword in schema for keyword in (*_IN_PLACE, "$ref"))
-    if shared or any("properties" in part for part in _dicts(schema.get("allOf"))):
-        result["unevaluatedProperties" if composed else "additionalProperties"] = False
+    result = _closed(root, partial=False, is_root=True)
+    for name, definition in root.get("$defs", {}).items():
+        result["$defs"][f"{name}.open"] = _closed(definition, partial=True)
     return result
 
 
-def _dicts(items: Any) -> list[Schema]:
-    return [item for item in items or () if isinstance(item, dict)]
+def _closed(schema: Schema, *, partial: bool, is_root: bool = False) -> Schema:
+    # Below the root, `properties: {}` is how servers write an object of any keys.
+    lists_keys = bool(schema.get("properties")) or (is_root and "properties" in schema)
+    branches_are_partial = lists_keys or partial
 
+    def close_child(keyword: str, child: Schema) -> Schema:
+        if keyword in ("not", "if"):
+            return child
+        alternative = keyword in ("anyOf", "oneOf") and not branches_are_partial
+        return _closed(child, partial=keyword in _IN_PLACE and not alternative)
 
-class Checker:
-    """Checks arguments against one tool's schema."""
-
-    def __init__(self, name: str, schema: Schema) -> None:
-        # Imported here because programs without tools should not wait for it.
-        from jsonschema import Draft7Validator, Draft202012Validator, SchemaError, validators
-        from referencing import Registry
-
-        kind = validators.validator_for(schema, Draft202012Validator)
-        try:
-            kind.check_schema(schema)
-        except SchemaError as error:
-            raise ConfigurationError(
-                f"{name} has no valid JSON Schema: {excerpt(error.message)}"
-            ) from None
-        self._schema = schema
-        if kind is Draft7Validator:  # It lacks the keyword that closes a composed object.
-            closer = Draft202012Validator.VALIDATORS["unevaluatedProperties"]
-            kind = validators.extend(kind, {"unevaluatedProperties": closer})  # type: ignore[no-untyped-call]
-        self._validator = kind(_closed(schema), registry=Registry())  # Empty: it fetches nothing.
-
-    def check(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-        """The arguments, with stringified values decoded, and what is wrong with them."""
-        if self._validator.is_valid(arguments):
-            return arguments, []
-        arguments = self._decode(arguments, [self._schema])
-        errors = islice(self._validator.iter_errors(arguments), 5)
-        return arguments, [_describe(error) for error in errors]
-
-    def _decode(self, value: Any, schemas: list[Any]) -> Any:
-        """Decode a string that holds JSON, where none of `schemas` allows a string."""
-        options = [leaf for schema in schemas for leaf in self._alternatives(schema)]
-        if isinstance(value, str) and options and not any(map(_allows_string, options)):
-            wrapped = parse(f'{{"":{value}}}')
-            if wrapped and len(wrapped) == 1 and not isinstance(wrapped[""], str):
-                value = wrapped[""]
-        if isinstance(value, dict):
-            objects = [option for option in options if _allows(option, "object")]
-            return {k: self._decode(v, _for_key(objects, k)) for k, v in value.items()}
-        if isinstance(value, list):
-            arrays = [option for option in options if _allows(option, "array")]
-            return [self._decode(v, [_for_item(a, n) for a in arrays]) for n, v in enumerate(value)]
-        return value
-
-    def _alternatives(self, schema: Any) -> list[Schema]:
-        if not isinstance(schema, dict):
-            return [{}] if schema else []
-        if "$ref" in schema:
-            schema = _resolve(self._schema, schema["$ref"])
-        branches = [branch for keyword in _BRANCHES for branch in schema.get(keyword, ())]
-        leaves = [leaf for branch in branches for leaf in self._alternatives(branch)]
-        return [schema] if not leaves or "properties" in schema else [schema | x for x in leaves]
-
-
-def _allows(schema: Schema, kind: str) -> bool:
-    types = schema.get("type", kind)
-    return kind == types or (isinstance(types, list) and kind in types)
-
-
-def _allows_string(schema: Schema) -> bool:
-    listed = [schema["const"]] if "const" in schema else schema.get("enum", [""])
-    return _allows(schema, "string") and any(isinstance(value, str) for value in listed)
-
-
-def _for_key(schemas: list[Schema], key: str) -> list[Any]:
-    found = []
-    for schema in schemas:
-        patterns = schema.get("patternProperties", {})
-        named = [child for pattern, child in patterns.items() if re.search(pattern, key)]
-        if key in schema.get("properties", ()):
-            named.append(schema["properties"][key])
-        found += named or [schema.get("additionalProperties", "properties" not in schema)]
-    return found
-
-
-def _for_item(schema: Schema, position: int) -> Any:
-    prefix = schema.get("prefixItems", ())
-    return prefix[position] if position < len(prefix) else schema.get("items", True)
-
-
-def _describe(error: Any) -> str:
-    from jsonschema.exceptions import best_match
-
-    error = best_match([error])
-    problem = error.message
-    if len(problem) > 200:  # It quotes the value, which may be a whole file.
-        problem = f"fails {error.validator}: {excerpt(json.dumps(error.validator_value), 100)}"
-    return f"{excerpt(error.json_path, 100)}: {problem}"
+    result = map_children(schema, close_child)
+    if "$ref" in schema and branches_are_partial:
+        result["$ref"] += ".open"
+    if partial or schema.keys() & {"additionalProperties", "unevaluatedProperties"}:
+        return result
+    parts = [part for part in schema.get("allOf", ()) if isinstance(part, dict)]
+    if lists_keys or any(part.get("properties") for part in parts):
+        composed = schema.keys() & {*_IN_PLACE, "$ref"}
+        result["unevaluatedProperties" if composed else "additionalProperties"] = False
+        undescribed = dict.fromkeys(schema.get("required", ()), True)
+        result["properties"] = undescribed | result.get("properties", {})
+    return result

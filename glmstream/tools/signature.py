@@ -9,12 +9,17 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
 from glmstream.core import ConfigurationError
-from glmstream.tools.context import ToolContext
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 Function = Callable[..., Any]
+
+
+class Injected:
+    """The base of `ToolContext`: a parameter of such a type is ours to fill, not the model's."""
+
+    __slots__ = ()
 
 
 def unwrap(function: Function) -> Function:
@@ -26,9 +31,8 @@ def unwrap(function: Function) -> Function:
 
 def is_unbound_method(function: Function) -> bool:
     """Whether `function` still waits for its `self`, as it does in a class body."""
-    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
-        "self"
-    ]
+    names = inspect.signature(function).parameters if inspect.isfunction(function) else ()
+    return next(iter(names), None) == "self"
 
 
 def _hint(function: Function, name: str) -> Any:
@@ -42,13 +46,19 @@ def context_parameter(function: Function) -> str | None:
     """The name of the parameter annotated `ToolContext`, if there is one."""
     for name, written in getattr(unwrap(function), "__annotations__", {}).items():
         try:
-            hint = _hint(function, name)
-            found = ToolContext in (hint, *get_args(hint))
+            found = _is_injected(_hint(function, name))
         except Exception:  # A hint may be any expression, or imported under `TYPE_CHECKING`.
             found = bool(re.search(r"\bToolContext\b", str(written)))
         if found and name != "return":
             return str(name)
     return None
+
+
+def _is_injected(hint: Any) -> bool:
+    kind = get_origin(hint) or hint
+    if isinstance(kind, type) and issubclass(kind, Injected):
+        return True
+    return any(map(_is_injected, get_args(hint)))
 
 
 def open_parameters(function: Function) -> list[inspect.Parameter]:

@@ -52,6 +52,22 @@ async def test_the_handler_gets_keywords_that_it_may_change():
         (obj(a={"$ref": "#"}), {"a": {"a": {}}}, {"a": {"b": 1}}),
         (obj(b=INT) | {"$ref": "#/$defs/A", "$defs": {"A": obj(a=INT)}}, {"a": 1}, {"a": []}),
         (None, {}, {"a": 1}),
+        (obj(a=obj()), {"a": {"any": 1}}, {"a": []}),
+        (obj(a=INT) | {"required": ["b"]}, {"b": 1}, {"b": 1, "c": 1}),
+        (obj(a=INT) | {"required": None, "description": None}, {}, {"a": []}),
+        ({"type": "object", "properties": None}, {"a": 1}, "[]"),
+        (obj(a=INT | {"required": True}), {"a": 1}, {}),
+        (obj(a={"enum": ["x"], "nullable": True}), {"a": None}, {"a": "y"}),
+        (obj(a=INT | {"nullable": False}), {"a": 1}, {"a": None}),
+        (obj(a={"minimum": 0, "exclusiveMinimum": True}), {"a": 1}, {"a": 0}),
+        (obj(a={"maximum": 0, "exclusiveMaximum": False}), {"a": 0}, {"a": 1}),
+        (obj(a={"items": [INT], "additionalItems": False}), {"a": [1]}, {"a": [1, 2]}),
+        (DRAFT_7 | obj(a=INT, b=INT) | {"dependencies": {"a": ["b"]}}, {"a": 1, "b": 1}, {"a": 1}),
+        (obj(a={"multipleOf": 0.01}), {"a": 19.99}, {"a": 19.999}),
+        (obj(a=TEXT | {"pattern": r"^\p{L}{2,3}$"}), {"a": "Zoë"}, {"a": "Z3"}),
+        (obj(a=TEXT | {"pattern": r"^{[\w-.]{,3}}\Z"}), {"a": "{a-.}"}, {"a": "{a/}"}),
+        (obj(a=obj(b={"$ref": "#/properties/a"})), {"a": {"b": {"b": {}}}}, {"a": {"b": {"c": 1}}}),
+        (obj(a={"allOf": [{"$ref": "#"}, obj(b=INT)]}), {"a": {"a": {}, "b": 1}}, {"a": {"c": 1}}),
     ],
 )
 def test_arguments_are_checked_and_unknown_keys_fail(schema, good, bad):
@@ -91,12 +107,26 @@ def test_types_that_all_refer_to_each_other_stay_small():
     assert accepts(schema, {"root": {"g": {"a": {}}}})
 
 
+def test_references_that_double_at_each_level_are_not_all_inlined():
+    refs = [{"$ref": f"#/$defs/n{n}"} for n in range(26)]
+    pairs = {f"n{n}": obj(a=ref, b=ref) for n, ref in enumerate(refs[1:])}
+    schema = obj(root=refs[0]) | {"$defs": pairs | {"n25": INT}}
+    made = defined(schema)
+    assert len(json.dumps(made.parameters)) < 2 * len(json.dumps(schema))
+    assert list(made.parameters["properties"]["root"]["properties"]) == ["a", "b"]
+    assert made.validate({"root": {"a": '{"b": {}}'}})[0] == {"root": {"a": {"b": {}}}}
+    assert not accepts(schema, {"root": {"a": {"b": {"c": 1}}}})
+
+
 @pytest.mark.parametrize(
     ("schema", "advice"),
     [
         (obj(a={"$ref": "other.json#/a"}), "Nothing is ever fetched"),
         (obj(a={"$ref": "#/$defs/missing"}), "does not point"),
         (obj(a={"type": "text"}), "t has no valid JSON Schema"),
+        (obj(a={"$dynamicRef": "other.json#a"}), "t has no valid JSON Schema"),
+        (obj(a={"pattern": "("}), "t has no valid JSON Schema"),
+        (obj(a={"properties": 1}), "t has no valid JSON Schema"),
         (TEXT, "object schema"),
         ("{}", "object schema"),
     ],

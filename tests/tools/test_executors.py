@@ -5,12 +5,14 @@ import json
 import multiprocessing
 import os
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
-from glmstream import LocalExecutor, Tool, tool
-from tests.agent.support import calls, scripted, status, statuses
+from glmstream import LocalExecutor, Tool, ToolCall, ToolContext, ToolError, tool
+from glmstream.tools import Gate
+from tests.agent.support import status
 from tests.tools import workers
 from tests.tools.support import error_of, told
 
@@ -49,7 +51,9 @@ async def test_equal_calls_each_run(remote):
 async def test_errors_come_back_and_leave_the_pool_whole(remote, caplog):
     crashed = await error_of(workers.fail, {"how": "badly"}, executor=remote)
     refused = await error_of(workers.fail, {"how": "politely"}, executor=remote)
-    assert (crashed["error_code"], refused["error_code"]) == ("tool_failed", "sold_out")
+    assert (crashed["error_code"], refused["error_code"]) == ("outcome_unknown", "sold_out")
+    declared = await error_of(workers.fail, {"how": "early"}, executor=remote)
+    assert (declared["error_code"], declared["error"]) == ("tool_error", "KeyError: 'A17'")
     assert "hunter2" in caplog.text
 
 
@@ -83,16 +87,111 @@ async def test_the_cap_holds_across_runs():
     assert max(first + second) == "2"
 
 
-async def test_a_thread_that_timed_out_keeps_its_slot_so_a_queued_write_is_not_run():
+async def test_a_write_that_times_out_in_the_queue_is_not_run():
+    capped, began, release = LocalExecutor(max_concurrency=1), asyncio.Event(), asyncio.Event()
+
+    async def hold():
+        began.set()
+        await release.wait()
+
+    holder = asyncio.create_task(told(tool(hold), {}, executor=capped))
+    await began.wait()
+    error = await error_of(tool(lambda: None, name="t", timeout=0.01), {}, executor=capped)
+    release.set()
+    assert (error["error_code"], await holder) == ("not_run", ["null"])
+
+
+async def test_a_write_that_times_out_in_a_pools_queue_is_not_run():
+    ran, release = [], threading.Event()
+    write = tool(lambda: ran.append(1), name="t", timeout=0.01)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(release.wait, 60)
+        error = await error_of(write, {}, executor=LocalExecutor(pool))
+        release.set()
+    assert (error["error_code"], ran) == ("not_run", [])
+
+
+async def test_a_thread_that_was_given_up_on_leaves_a_shared_cap():
     release, capped = threading.Event(), LocalExecutor(max_concurrency=1)
-    stuck = tool(lambda: release.wait(60), name="stuck", read_only=True, timeout=0.01)
-    write = tool(lambda: None, name="write", timeout=0.01)
-    agent = scripted([stuck, write], calls(("stuck", {}), ("write", {})), executor=capped)
+    stuck = tool(lambda: release.wait(60), name="stuck", read_only=True, timeout=0.2)
     try:
-        assert statuses((await agent.run("Go")).messages) == "timeout not_run"
+        assert (await error_of(stuck, {}, executor=capped))["error_code"] == "timeout"
+        assert await told(tool(lambda: "free", name="t", timeout=20), {}, executor=capped) == [
+            "free"
+        ]
     finally:
         release.set()
-    assert await told(tool(lambda: "free", name="t"), {}, executor=capped) == ["free"]
+
+
+async def test_a_turn_runs_128_calls_at_once_and_holds_up_no_other_run():
+    began, full, release = [], asyncio.Event(), asyncio.Event()
+
+    @tool(read_only=True)
+    async def hold():
+        began.append(None)
+        if len(began) == 128:
+            full.set()
+        await release.wait()
+
+    shared = LocalExecutor()
+    holder = asyncio.create_task(told(hold, *[{}] * 130, executor=shared))
+    await full.wait()
+    assert await told(tool(lambda: "free", name="t", timeout=20), {}, executor=shared) == ["free"]
+    assert len(began) == 128
+    release.set()
+    assert len(await holder) == 130
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():  # noqa: ASYNC110 (a thread changes it)
+            await asyncio.sleep(0.005)
+
+
+@pytest.mark.parametrize("how", ["timeout", "cancel"])
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_work_that_outlives_its_call_is_told_so_and_counts_as_busy(
+    how, is_async, monkeypatch
+):
+    monkeypatch.setattr("glmstream.tools.executor._SECONDS_TO_UNWIND", 0.01)
+    began, release = threading.Event(), threading.Event()
+
+    def in_thread():
+        began.set()
+        release.wait(60)
+
+    async def on_loop():
+        began.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await until(release.is_set)
+
+    made = tool(
+        on_loop if is_async else in_thread, name="t", timeout=0.2 if how == "timeout" else None
+    )
+    gate = Gate({"t": made}, LocalExecutor(), None, None, 100)
+    admitted = await gate.admit(ToolCall("c0", "t", {}, "{}"), within_budget=True)
+    context = ToolContext("c0", "key", None, made, admitted.keywords)
+    task = asyncio.create_task(gate.execute(admitted, context))
+    await until(began.is_set)
+    if how == "cancel":
+        assert not context.cancelled.is_set()
+        task.cancel()
+    with pytest.raises(ToolError if how == "timeout" else asyncio.CancelledError):
+        await task
+    assert (context.cancelled.is_set(), context.busy) == (True, True)
+    release.set()
+    await until(lambda: not context.busy)
+
+
+async def test_a_coroutine_that_finishes_despite_its_timeout_keeps_its_result():
+    @tool(timeout=0.01)
+    async def commit(context: ToolContext):
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        return context.cancelled.is_set()
+
+    assert await told(commit, {}) == ["true"]
 
 
 async def test_an_executor_of_ones_own_stands_behind_the_gate():

@@ -6,7 +6,7 @@ import enum
 import functools
 import json
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import pytest
@@ -140,6 +140,8 @@ def test_any_parameter_name_and_any_kind_of_default_reach_the_handler():
         (float, 3, 3.0),
         (bool, "false", False),
         (str, "3", "3"),
+        (str | None, 90210, "90210"),
+        (int | str, 3, 3),
         (str | None, "null", "null"),
         (int | None, "null", None),
         (int | str, "3", "3"),
@@ -167,7 +169,9 @@ def test_arguments_arrive_as_their_types(hint, sent, received):
         (bool, 1),
         (bool, "yes"),
         (float, "NaN"),
-        (str, 3),
+        (str, 3.5),
+        (str, True),
+        (datetime, 20270102),
         (Size, "xl"),
         (date, "tomorrow"),
         (Point, {"x": 1, "y": 2}),

@@ -4,13 +4,27 @@ import asyncio
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import partial
 
+import numpy
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SecretStr
 
-from glmstream import ToolContext, ToolError, ToolProgress, ToolResult, tool
+from glmstream import (
+    ConfigurationError,
+    Source,
+    ToolContext,
+    ToolError,
+    ToolProgress,
+    ToolResult,
+    ToolReturn,
+    tool,
+)
+from glmstream.tools import result_of
 from tests.agent.support import calls, contents, of, scripted, watch
 from tests.tools.support import error_of, told
+
+PIXEL = "data:image/png;base64,eA=="
 
 
 @dataclass
@@ -21,6 +35,28 @@ class Forecast:
 
 class Price(BaseModel):
     amount: Decimal
+
+
+class Account(BaseModel):
+    avatar: bytes
+    password: str = Field(exclude=True)
+    token: SecretStr
+
+
+class Odd:
+    def __str__(self):
+        return "odd"
+
+
+class Unprintable:
+    def __str__(self):
+        raise ValueError
+
+
+def circular():
+    value = {"name": "loop"}
+    value["self"] = value
+    return value
 
 
 def raising(error, **options):
@@ -40,7 +76,17 @@ def raising(error, **options):
         ([Price(amount="1.10")], '[{"amount":"1.10"}]'),
         ({1: 2**70, "x": float("nan")}, '{"1":1180591620717411303424,"x":"NaN"}'),
         ("half \ud83d", "half \ufffd"),
-        (object(), "The tool succeeded, but its result could not be turned into JSON."),
+        ({"ok": 1, "odd": [Odd(), b"\x89PNG"]}, '{"ok":1,"odd":["odd","<4 bytes>"]}'),
+        ({"caf\udce9": Forecast("\udce9", None)}, '{"caf\ufffd":{"city":"\ufffd","day":null}}'),
+        ([Unprintable(), 1], '["<Unprintable>",1]'),
+        (circular(), '{"name":"loop","self":"..."}'),
+        ({"mean": numpy.float32(1.5), "ids": numpy.arange(2)}, '{"mean":1.5,"ids":[0,1]}'),
+        ({numpy.int64(1): numpy.bool_(True)}, '{"1":true}'),
+        (
+            Account(avatar=b"\xff", password="x", token="y"),
+            '{"avatar":"<1 bytes>","token":"**********"}',
+        ),
+        ([ToolReturn("chart", images=[PIXEL])], '["chart"]'),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -48,12 +94,37 @@ async def test_results_are_serialised(value, content):
     assert await told(tool(lambda: value, name="t"), {}) == [content]
 
 
-async def test_the_model_is_told_when_a_result_was_cut():
-    made = tool(lambda size: "字" * size, name="t")
+async def test_a_long_result_keeps_its_head_and_its_tail():
+    made = tool(lambda size: "一二三四五六"[:size], name="t")
     assert await told(made, {"size": 5}, {"size": 6}, max_result_chars=5) == [
-        "字字字字字",
-        "字字字字字\n[Truncated: cut after 5 of 6 characters.]",
+        "一二三四五",
+        "一二三\n[Truncated: 1 of 6 characters are left out here.]\n五六",
     ]
+
+
+def test_only_the_value_of_a_tool_return_is_text_for_the_model():
+    source = Source("https://example.com/a", "A")
+    returned = ToolReturn({"rows": 2}, [PIXEL], {"day": date(2027, 1, 2)}, [source])
+    assert result_of("c0", "t", returned) == ToolResult(
+        "c0", "t", '{"rows":2}', images=(PIXEL,), ui={"day": "2027-01-02"}, sources=(source,)
+    )
+
+
+@pytest.mark.parametrize(
+    "url", ["eA==", "file:///a.png", "data:text/html;base64,eA==", PIXEL + "'"]
+)
+def test_an_unusable_url_costs_only_itself(url, caplog):
+    sources = [Source(" JavaScript:alert(1)"), Source("/docs/1")]
+    result = result_of("c0", "t", ToolReturn("paid", [url, PIXEL], sources=sources))
+    assert (result.images, result.sources) == ((PIXEL,), (Source("/docs/1"),))
+    assert result.content == "paid\n[Images left out, for want of an http or data URL: 1]"
+    assert "unusable URL" in caplog.text
+
+
+@pytest.mark.parametrize("extras", [{"images": PIXEL}, {"images": [b"x"]}, {"sources": ["a"]}])
+def test_a_tool_return_refuses_the_wrong_types(extras):
+    with pytest.raises(TypeError, match="must be a list"):
+        ToolReturn("done", **extras)
 
 
 async def test_large_arguments_are_refused():
@@ -73,11 +144,30 @@ async def test_a_tool_error_reaches_the_model():
     }
 
 
-@pytest.mark.parametrize("kind", [ValueError, SystemExit, StopIteration])
-async def test_other_exceptions_are_logged_and_masked(kind, caplog):
-    error = await error_of(raising(kind("hunter2")), {})
-    assert (error["error_code"], error["error"]) == ("tool_failed", "The tool failed.")
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(("read_only", "code"), [(True, "tool_failed"), (False, "outcome_unknown")])
+@pytest.mark.parametrize(
+    "kind",
+    [ValueError, TimeoutError, SystemExit, StopIteration, asyncio.CancelledError, BaseException],
+)
+async def test_other_exceptions_are_logged_and_masked(kind, read_only, code, is_async, caplog):
+    async def fail():
+        raise kind("hunter2")
+
+    make = partial(tool, fail) if is_async else partial(raising, kind("hunter2"))
+    error = await error_of(make(read_only=read_only), {})
+    assert error["error_code"] == code
+    assert "hunter2" not in error["error"]
     assert "hunter2" in caplog.text
+
+
+async def test_declared_errors_mean_that_nothing_happened():
+    named = await error_of(raising(KeyError("A17"), errors=(LookupError,)), {})
+    other = await error_of(raising(OSError("A17"), errors=(LookupError,)), {})
+    assert (named["error_code"], named["error"]) == ("tool_error", "KeyError: 'A17'")
+    assert other["error_code"] == "outcome_unknown"
+    with pytest.raises(ConfigurationError, match="tuple of exceptions"):
+        raising(KeyError(), errors=KeyError)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +177,7 @@ async def test_a_timeout(read_only, code, retryable):
     async def hang():
         await asyncio.Event().wait()
 
-    error = await error_of(tool(hang, read_only=read_only, timeout=0.01), {})
+    error = await error_of(tool(hang, read_only=read_only, timeout=0.01, errors=(OSError,)), {})
     assert (error["error_code"], error["retryable"]) == (code, retryable)
 
 
@@ -103,13 +193,14 @@ async def test_the_context_has_the_id_the_deps_and_a_key_for_each_call():
 
 async def test_progress_reaches_the_ui_in_order_and_never_the_model():
     def work(context: ToolContext):
-        for value in 1, object(), date(2027, 1, 2):
+        for value in 1, Odd(), date(2027, 1, 2):
             context.progress(value)
         return "done"
 
     events, result = await watch(scripted([work], calls(("work", {}))).stream("Go"))
     assert of(ToolProgress | ToolResult, events) == [
         ToolProgress("c0", 1),
+        ToolProgress("c0", "odd"),
         ToolProgress("c0", "2027-01-02"),
         ToolResult("c0", "work", "done"),
     ]

@@ -22,14 +22,16 @@ def draw():
     return secrets.token_hex()
 
 
-@tool
+@tool(errors=(LookupError,))
 def fail(how: str):
+    if how == "early":
+        raise KeyError("A17")
     if how == "politely":
         raise ToolError("Sold out.", code="sold_out")
     raise Unpicklable(detail="hunter2")
 
 
-@tool
+@tool(errors=(Exception,))
 def pay_then_die(ledger: str):
     with open(ledger, "a") as file:
         file.write("paid\n")

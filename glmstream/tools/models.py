@@ -1,0 +1,99 @@
+"""Arguments that a pydantic model describes. Imported only once a tool has one."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema, to_jsonable_python
+
+from glmstream.core import dumps
+from glmstream.tools.arguments import MAX_PROBLEMS, Arguments, Path, nests_past, problem
+from glmstream.tools.errors import invalid_arguments
+from glmstream.tools.schema import Schema, inline_refs, without
+from glmstream.tools.shapes import (
+    CLASS,
+    DEFAULT_FACTORY,
+    IS_DECIMAL,
+    PYTHON_KEYWORDS,
+    Shape,
+    closest,
+    map_members,
+    shapes_at,
+)
+
+T = TypeVar("T")
+_SHALLOW = 6
+
+
+class _Annotating(GenerateJsonSchema):
+    """Adds our own keywords."""
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
+        described = super().decimal_schema(schema)
+        for branch in described.get("anyOf", [described]):
+            branch[IS_DECIMAL] = True
+        return described
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> Schema:
+        described = super().default_schema(schema)
+        if "default_factory" in schema and not schema.get("default_factory_takes_data"):
+            return described | {DEFAULT_FACTORY: partial(_made, schema["default_factory"])}
+        return described
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
+        return super().model_schema(schema) | {CLASS: schema["cls"]}
+
+    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> Schema:
+        return super().dataclass_schema(schema) | {CLASS: schema["cls"]}
+
+
+def _made(factory: Callable[..., Any]) -> Any:
+    if isinstance(value := factory(), BaseModel):  # Its own defaults are filled in as any are.
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return to_jsonable_python(value, by_alias=True, fallback=str)
+
+
+def schemas_of(model: type[BaseModel]) -> tuple[Schema, Schema]:
+    """The schema that the language model reads, and the one that its arguments are checked by."""
+    # Titles repeat the names, and a discriminator's mapping points at definitions now gone.
+    whole = model.model_json_schema(schema_generator=_Annotating)
+    whole = without({"title", "discriminator"}, inline_refs(whole))
+    # Patterns are left to pydantic, whose dialect is not ECMA-262.
+    return without(PYTHON_KEYWORDS, whole), without({"pattern"}, whole)
+
+
+def instance_of(model: type[BaseModel], arguments: Arguments, shapes: list[Shape]) -> BaseModel:
+    """Build `model`, which runs its validators. Raises `ToolError` if they object."""
+    # pydantic tries every branch of a plain union at every level, so a deep tree of them is built
+    # from the leaves up, where each step meets only finished members.
+    if nests_past(_SHALLOW, arguments) and (built := _built(arguments, shapes, ())) != arguments:
+        return _validated((), lambda: model.model_validate(built, strict=False))
+    # As JSON, because a strict model takes a date or an enum from text only then.
+    return _validated((), lambda: model.model_validate_json(dumps(arguments)))
+
+
+def _built(value: Any, shapes: list[Shape], path: Path) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    fitting = closest(value, shapes)[:1]
+    built = map_members(value, lambda key, it: _built(it, shapes_at(fitting, key), (*path, key)))
+    is_in_union = sum(CLASS in shape.schema for shape in shapes) > 1
+    if is_in_union and fitting and (kind := fitting[0].schema.get(CLASS)):
+        return _validated(path, lambda: _adapter(kind).validate_python(built, strict=False))
+    return built
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _validated(path: Path, build: Callable[[], T]) -> T:
+    try:
+        return build()
+    except ValidationError as error:
+        details = error.errors(include_url=False, include_input=False)[:MAX_PROBLEMS]
+        problems = (problem((*path, *detail["loc"]), detail["msg"]) for detail in details)
+        raise invalid_arguments(*problems) from None
