@@ -12,7 +12,7 @@ from rich.text import Text
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 _LABELS_BY_STYLE = {
-    "dim": "thinking tokens",
+    "dim": "thinking tokens source",
     "bold magenta": "preamble",
     "bold cyan": "tool started args",
     "bold green": "ready result passed enforced",
@@ -60,7 +60,7 @@ class Screen:
         """A row's lines at the terminal's width: all of them, or only the `last` so many."""
         width = max(self.console.width - self._gutter, 2)
         first, *rest = self._body(row).wrap(self.console, width)[-last:]
-        label = (row.label.ljust(self._gutter), _LABEL_STYLES.get(row.label, "bold"))
+        label = (row.label.ljust(self._gutter), _LABEL_STYLES.get(row.label.strip(), "bold"))
         indent = " " * self._gutter
         return [Text.assemble(label, first), *(Text.assemble(indent, line) for line in rest)]
 

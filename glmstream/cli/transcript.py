@@ -5,6 +5,7 @@ same however long the output gets.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -14,11 +15,15 @@ from glmstream.cli import wording
 from glmstream.cli.screen import Row, Screen
 from glmstream.core import (
     ContentDelta,
+    ContextTrimmed,
     Event,
+    MessageAdded,
     Notice,
     Preamble,
     ReasoningDelta,
     RunFinished,
+    SourcesFound,
+    SubagentEvent,
     ToolCallDelta,
     ToolCallFailed,
     ToolCallReady,
@@ -81,23 +86,17 @@ class Transcript:
                 self._extend(("tool", call_id), text)
             case ToolCallReady(call):
                 self._drafts.pop(("tool", call.id), None)
-                self._screen.show(Row("tool", f"calling {call.name}… {wording.arguments(call)}"))
             case ToolCallFailed(call_id):
                 self._finish(("tool", call_id))
-                self._screen.show(Row("failed", wording.failure(event)))
-            case Notice(code, detail):
-                self._screen.show(Row("notice", detail, code))
             case TurnFinished(turn):
                 self._finish(_TEXT, "answer" if turn.outcome == "answer" else "text")
                 self._finish_all()
-            case TurnRetrying(reason):
-                self._screen.show(Row("retry", "That attempt is void; asking again.", reason))
-            case ToolResult(_, name, content):
-                self._screen.show(Row("result" if event.ok else "error", f"{name}: {content}"))
             case RunFinished(result) if not result.error:
                 if result.outcome == "length":
                     self._screen.show(Row("notice", "The output limit cut the answer short."))
                 self._screen.show(wording.tokens(result.usage))
+        for row in _whole_rows(event):
+            self._screen.show(row)
 
     def _extend(self, key: _Key, text: str) -> None:
         self._drafts.setdefault(key, _Draft()).add(text)
@@ -117,3 +116,29 @@ class Transcript:
         for (label, _id), draft in drafts:
             yield from self._screen.draw(Row(label, draft.tail), last=room // len(drafts))
         yield self._spinner
+
+
+def _whole_rows(event: Event) -> Iterator[Row]:
+    """What an event shows that needs no earlier event."""
+    match event:
+        case ToolCallReady(call):
+            yield Row("tool", f"calling {call.name}… {wording.arguments(call)}")
+        case ToolCallFailed():
+            yield Row("failed", wording.failure(event))
+        case ToolResult(_, name, content, images=images):
+            remark = wording.count(len(images), "image") if images else ""
+            yield Row("result" if event.ok else "error", f"{name}: {content}", remark)
+            yield from map(wording.source, event.sources)
+        case SourcesFound(sources):
+            yield from map(wording.source, sources)
+        case Notice(code, detail):
+            yield Row("notice", detail, code)
+        case TurnRetrying(reason):
+            yield Row("retry", "That attempt is void; asking again.", reason)
+        case ContextTrimmed(before, after, summarized):
+            fate = "summed up" if summarized else "left out"
+            yield Row("notice", f"Earlier messages are {fate}.", f"{before:,} to {after:,} tokens")
+        case MessageAdded(_, text):
+            yield Row("you", text)
+        case SubagentEvent(_, inner):  # Its answer comes as the call's result.
+            yield from (replace(row, label=f"  {row.label.strip()}") for row in _whole_rows(inner))

@@ -3,7 +3,7 @@
 import json
 
 from glmstream.cli.screen import Row
-from glmstream.core import ToolCall, ToolCallFailed, Usage
+from glmstream.core import Source, ToolCall, ToolCallFailed, Usage
 
 
 def count(number: int, noun: str) -> str:
@@ -21,10 +21,16 @@ def failure(event: ToolCallFailed) -> str:
     return f"{event.name or 'a nameless call'}: {event.reason}"
 
 
+def source(found: Source) -> Row:
+    """The row for a page that was cited."""
+    return Row("source", found.title, found.url) if found.title else Row("source", found.url)
+
+
 def tokens(usage: Usage) -> Row:
     """The row for token counts."""
     if usage == Usage():
         return Row("tokens", "not reported")
     parts = {"cached": usage.cached_tokens, "thinking": usage.reasoning_tokens}
     remark = ", ".join(f"{number:,} {name}" for name, number in parts.items() if number)
-    return Row("tokens", f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out", remark)
+    counts = f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
+    return Row("tokens", f"about {counts}" if usage.estimated else counts, remark)

@@ -7,7 +7,23 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from glmstream import ContentDelta, ReasoningDelta, ToolCallDelta, ToolCallStarted
+from glmstream import (
+    ContentDelta,
+    ContextTrimmed,
+    MessageAdded,
+    ReasoningDelta,
+    RunFinished,
+    RunResult,
+    Source,
+    SourcesFound,
+    SubagentEvent,
+    ToolCall,
+    ToolCallDelta,
+    ToolCallReady,
+    ToolCallStarted,
+    ToolResult,
+    Usage,
+)
 from glmstream.cli.screen import Screen
 from glmstream.cli.transcript import Transcript
 from tests.cli.support import HOSTILE, HOSTILE_SHOWN
@@ -69,3 +85,28 @@ def test_unfinished_text_is_kept_whole_when_the_run_is_left():
         for _ in range(2000):
             transcript.add(ContentDelta("word "))
     assert " ".join(shown(screen)).split() == ["text", *["word"] * 2000]
+
+
+def test_sources_trims_added_messages_and_a_sub_agents_calls_get_rows():
+    found = ToolResult("c", "find", "two", images=("data:,",), sources=(Source("https://a", "A"),))
+    with Transcript(screen := terminal(width=80)) as transcript:
+        for event in [
+            SubagentEvent("s", ToolCallReady(ToolCall("c", "find", {}))),
+            SubagentEvent("s", found),
+            SubagentEvent("s", ContentDelta("Its answer.")),
+            SubagentEvent("s", RunFinished(RunResult("answer"))),
+            SourcesFound((Source("https://b"),)),
+            ContextTrimmed(9000, 5000),
+            MessageAdded("m", "Be brief."),
+            RunFinished(RunResult("cancelled", usage=Usage(5, 2, 7, estimated=True))),
+        ]:
+            transcript.add(event)
+    assert shown(screen) == [
+        "  tool    calling find… {}",
+        "  result  find: two (1 image)",
+        "  source  A (https://a)",
+        "source    https://b",
+        "notice    Earlier messages are left out. (9,000 to 5,000 tokens)",
+        "you       Be brief.",
+        "tokens    about 5 in, 2 out",
+    ]
