@@ -3,11 +3,12 @@
 A finding is made of our own words only, so that a report can be shared as it is.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from glmstream.cli.wording import count
+from glmstream.client import tool_choice_for_anthropic
 from glmstream.core import Failure, Message, Turn, dumps
 
 Verdict = Literal["passed", "failed", "enforced", "ignored", "rejected", "inconclusive"]
@@ -46,6 +47,15 @@ class Check:
     """The request fields under test, to be sent as they are."""
     control: str | None = None
     """The check that sends the same prompt without `fields`."""
+
+    def request_in(self, dialect: str) -> tuple[Sequence[dict[str, Any]], Mapping[str, Any]]:
+        """The tools, and `fields` as this dialect has them."""
+        if dialect != "anthropic" or not self.fields:
+            return TOOLS, self.fields
+        if "tool_stream" in self.fields:
+            eager = {"eager_input_streaming": True}
+            return [tool | {"function": tool["function"] | eager} for tool in TOOLS], {}
+        return TOOLS, {"tool_choice": tool_choice_for_anthropic(self.fields)}
 
     def judge(self, sample: Sample, earlier: Mapping[str, Finding]) -> Finding:
         """The finding for `sample`, given those of earlier checks by name."""

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 
 from rich.live import Live
 
-from glmstream.cli.checks import BASICS, CHECKS, FIELDS, TOOLS, Check, Finding, Sample
+from glmstream.cli.checks import BASICS, CHECKS, FIELDS, Check, Finding, Sample
 from glmstream.cli.options import api_key
 from glmstream.cli.screen import Row, Screen, print_json
 from glmstream.client import Client, resolve
@@ -58,12 +58,13 @@ def _showing(screen: Screen, status: str) -> Iterator[None]:
 
 
 def _send(client: Client, check: Check, options: Namespace) -> Sample:
+    tools, fields = check.request_in(client.provider.dialect)
     stream = client.stream(
         model=options.model,
         messages=check.messages,
-        tools=TOOLS,
+        tools=tools,
         max_tokens=options.max_tokens,
-        extra_body=check.fields,  # As keywords, the client would enforce them itself.
+        extra_body=fields,  # As keywords, the client would enforce them itself.
     )
     try:
         with stream:

@@ -2,6 +2,7 @@
 
 from glmstream.client.body import aiter_events, iter_events
 from glmstream.client.clients import AsyncClient, Client
+from glmstream.client.dialects import tool_choice_for_anthropic
 from glmstream.client.endpoint import resolve
 from glmstream.client.providers import PROVIDERS, Provider
 from glmstream.client.request import ModelOptions, build_body, check_options, encode, forced_name
@@ -26,4 +27,5 @@ __all__ = [
     "iter_events",
     "resolve",
     "retry_delay",
+    "tool_choice_for_anthropic",
 ]

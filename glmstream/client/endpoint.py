@@ -6,20 +6,30 @@ from dataclasses import dataclass, field
 
 import httpx
 
+from glmstream.client.dialects import DIALECTS
 from glmstream.client.providers import PROVIDERS, Provider
 from glmstream.core import ConfigurationError
 
 _SHORTEST_SECRET = 8  # Local servers take placeholders like "x", which are not worth hiding.
 _TELLING_PREFIX = 12
+_ANTHROPIC_PATHS = ("/anthropic", "/anthropic/v1", "/v1/messages")
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """A provider, its chat-completions URL and the key for it."""
+    """A provider, the URL of its turns and the key for it."""
 
     provider: Provider
     url: httpx.URL = field(repr=False)
     key: str = field(repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Those that carry the key, and any others that the dialect needs."""
+        headers = DIALECTS[self.provider.dialect].headers(self.key)
+        if self.key and self.provider.bearer:
+            headers["Authorization"] = f"Bearer {self.key}"
+        return headers
 
     def redact(self, data: bytes) -> bytes:
         """`data` without the key, which some servers quote in their errors."""
@@ -40,9 +50,9 @@ def resolve(api_key: str | None, base_url: str | None, provider: str | Provider 
             raise ConfigurationError(f"Provider {default.name!r} needs a base_url.")
     base = _parse(base_url)
     is_zai_base = str(base_url).rstrip("/") == zai_base.rstrip("/")
-    row = row or _recognise(base) or PROVIDERS["zai" if is_zai_base else "generic"]
+    row = row or _recognise(base, unknown="zai" if is_zai_base else "generic")
 
-    own_host = any(_origin(base) == _origin(_parse(url)) for url in row.base_urls)
+    own_host = _is_host_of(row, base)
     variable = row.key_variable if own_host else None
     if is_zai_base and row.key_variable in (None, "ZAI_API_KEY"):
         variable = "ZAI_API_KEY"
@@ -53,8 +63,13 @@ def resolve(api_key: str | None, base_url: str | None, provider: str | Provider 
         )
     if not (key.isascii() and key.isprintable()):
         raise ConfigurationError("The API key has a character that no key has; copy it again.")
-    path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-    return Endpoint(row, base.copy_with(path=path), key)
+    return Endpoint(row, _completed(base, DIALECTS[row.dialect].path), key)
+
+
+def _completed(base: httpx.URL, suffix: str) -> httpx.URL:
+    """The URL that ends in `suffix`. People give it whole, or with only its `/v1`."""
+    path = base.path.rstrip("/").removesuffix(suffix)
+    return base.copy_with(path=path.removesuffix("/v1" * suffix.startswith("/v1/")) + suffix)
 
 
 def _named(name: str) -> Provider:
@@ -79,9 +94,19 @@ def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def _recognise(base: httpx.URL) -> Provider | None:
-    """The row with this very URL, or else the first on the same host."""
-    known = [(_parse(url), row) for row in PROVIDERS.values() for url in row.base_urls]
-    exact = (row for url, row in known if url == base)
-    same_host = (row for url, row in known if _origin(url) == _origin(base))
-    return next(exact, None) or next(same_host, None)
+def _is_host_of(row: Provider, base: httpx.URL) -> bool:
+    if row.domain and base.scheme == "https" and base.host.endswith(f".{row.domain}"):
+        return True
+    urls = (url for url in row.base_urls if base.host in url.lower())  # Parsing them all is slow.
+    return any(_origin(base) == _origin(_parse(url)) for url in urls)
+
+
+def _recognise(base: httpx.URL, unknown: str) -> Provider:
+    """The row with this very URL, or else the first on its host with the dialect of its path."""
+    rows = [row for row in PROVIDERS.values() if _is_host_of(row, base)]
+    if base.path.endswith(_ANTHROPIC_PATHS):
+        rows, unknown = [row for row in rows if row.dialect == "anthropic"], "generic-anthropic"
+    elif base.path.endswith(DIALECTS["completions"].path):
+        rows = [row for row in rows if row.dialect == "completions"]
+    exact = [row for row in rows if base in map(_parse, row.base_urls)]
+    return [*exact, *rows, PROVIDERS[unknown]][0]

@@ -3,7 +3,7 @@
 import logging
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -68,11 +68,12 @@ class Exchange:
         self.patience = settings.stall_timeout
         """The seconds that the server has for its next progress. 0: stop reading."""
         self._options = options
+        messages = list(messages) if isinstance(messages, Iterator) else messages
         self._body = build_body(settings.endpoint.provider, model, messages, tools, options)
         self._limits = options.get("limits", DEFAULT_LIMITS)
         self._model = model
         self._taken = is_taken or [
-            call["id"] for m in self._body["messages"] for call in m.get("tool_calls") or ()
+            call["id"] for m in messages for call in m.get("tool_calls") or ()
         ]
         self._ours = (self._body.keys() & _DISPENSABLE) - set(options.get("extra_body") or ())
         self._dropped = self._ours.intersection(settings.refused_fields.get(model, ()))
@@ -104,8 +105,7 @@ class Exchange:
             "Accept-Language": "en-US,en",  # Z.ai's errors are in Chinese otherwise.
             "Content-Type": "application/json",
         }
-        if endpoint.key:
-            headers["Authorization"] = f"Bearer {endpoint.key}"
+        headers |= endpoint.headers
         body = {name: value for name, value in self._body.items() if name not in self._dropped}
         timeout = httpx.Timeout(self.settings.stall_timeout, connect=_CONNECT_TIMEOUT, read=read)
         request = http.build_request(
@@ -213,6 +213,10 @@ class Exchange:
         *events, _ = self._reader.finish()
         turn = self._assembler.turn
         assert turn is not None
+        if turn.echo:
+            turn = replace(
+                turn, echo=turn.echo | {"signed_by": self.settings.endpoint.provider.name}
+            )
         if turn.error:
             turn = replace(turn, error=self._describe(turn.error))
         self.turn, self.last_events = turn, [*events, TurnFinished(turn)]

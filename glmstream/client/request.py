@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
+from glmstream.client.dialects import DIALECTS, Body, refuse
 from glmstream.client.providers import Provider
 from glmstream.core import ConfigurationError, Limits, Message, dumps
 from glmstream.tools import Tool
 
-Body = dict[str, Any]
 ToolChoice = Literal["auto", "none", "required"] | Mapping[str, Any]
 Definitions = Iterable[Mapping[str, Any] | Tool]
 
@@ -29,14 +29,13 @@ class ModelOptions(TypedDict, total=False):
     tool_choice: ToolChoice | None
     parallel_tool_calls: bool | None
     extra_body: Mapping[str, Any] | None
-    """Merged into the body last, as it is."""
+    """Merged into the body last, as it is. Its `tools` are added to the others."""
     extra_headers: Mapping[str, str] | None
     limits: Limits
     argument_deltas: bool
 
 
 _PLAIN = ("temperature", "top_p", "stop", "seed", "user", "response_format")
-_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 _SWITCHES = ("thinking", "clear_thinking")
 _OF_CLIENTS = (
     *("api_key", "base_url", "provider", "http_client", "record_to"),
@@ -91,27 +90,22 @@ def build_body(
     if isinstance(messages, str | Mapping):
         raise TypeError("messages must be a list, like [{'role': 'user', 'content': ...}].")
     given: Body = {name: value for name, value in options.items() if value is not None}
-    body: Body = {
-        "model": model,
-        "messages": [_echo(provider, m) for m in messages],
-        "stream": True,
-    }
-    if provider.tool_stream or (provider.tool_stream is None and "glm" in model.lower()):
-        body["tool_stream"] = True
-    if provider.ask_for_usage:
-        body["stream_options"] = {"include_usage": True}
-    if offered := _offer(tools or (), given.get("tool_choice")):
-        body["tools"] = offered
-        body |= {name: given[name] for name in _ABOUT_TOOLS if name in given}
+    dialect, extra = DIALECTS[provider.dialect], dict(given.get("extra_body", {}))
+    names = {**dialect.names, **provider.renamed}
+    body: Body = {"model": model, "messages": [], "stream": True}
     if isinstance(given.get("stop"), str):
         given["stop"] = [given["stop"]]  # Z.ai takes only a list.
     if "max_tokens" in given:
         body[provider.output_limit] = given["max_tokens"]
     for name in _PLAIN:
         if name in given:
-            body[provider.renamed.get(name, name) or _refuse(provider, name)] = given[name]
+            _put(body, names.get(name, name) or refuse(provider, name), given[name])
     _set_thinking(provider, given, body)
-    _merge(body, given.get("extra_body", {}))
+    if effort := given.get("reasoning_effort"):
+        _put(body, names.get(provider.effort) or provider.effort, effort)
+    offered = _offer(_joined(tools or (), extra.pop("tools", None)), given.get("tool_choice"))
+    dialect.write(provider, body, messages, offered, given)
+    _merge(body, extra)
     return body
 
 
@@ -123,11 +117,29 @@ def encode(body: Body) -> bytes:
         raise ConfigurationError(f"The request cannot be sent as JSON: {error}") from None
 
 
-def _offer(tools: Definitions, choice: ToolChoice | None) -> list[Mapping[str, Any]]:
-    """Z.ai ignores `tool_choice`, so the list of tools has to say it."""
+def _joined(tools: Definitions, extra: Any) -> list[Mapping[str, Any]]:
+    """The definitions of `tools`, then those of `extra_body` that say something new."""
     definitions = [tool.definition if isinstance(tool, Tool) else tool for tool in tools]
+    if not extra:
+        return definitions
+    if not isinstance(extra, list | tuple) or not all(isinstance(d, Mapping) for d in extra):
+        raise ConfigurationError("The tools in extra_body must be a list of definitions.")
+    added = [definition for definition in extra if definition not in definitions]
+    if both := set(map(_name_of, added)).intersection(map(_name_of, definitions)) - {None}:
+        raise ConfigurationError(f"tools and extra_body both define {both.pop()!r}. Drop one.")
+    return definitions + added
+
+
+def _name_of(definition: Mapping[str, Any]) -> Any:
+    return definition.get("function", definition).get("name")
+
+
+def _offer(
+    definitions: list[Mapping[str, Any]], choice: ToolChoice | None
+) -> list[Mapping[str, Any]]:
+    """Z.ai ignores `tool_choice`, so the list of tools has to say it."""
     if name := forced_name(choice):
-        definitions = [d for d in definitions if d.get("function", {}).get("name") == name]
+        definitions = [d for d in definitions if _name_of(d) == name]
         if not definitions:
             raise ConfigurationError(f"tool_choice names {name!r}, which is not among the tools.")
     return [] if choice == "none" else definitions
@@ -140,16 +152,8 @@ def _set_thinking(provider: Provider, given: Body, body: Body) -> None:
     for name, switch in zip(_SWITCHES, (provider.thinking, provider.clear_thinking), strict=True):
         implied = name == "thinking" and effort and provider.effort_excludes_thinking
         if name in given and not implied:
-            path, on, off = switch or _refuse(provider, name)
+            path, on, off = switch or refuse(provider, name)
             _put(body, path, on if given[name] else off)
-    if effort:
-        _put(body, provider.effort, effort)
-
-
-def _refuse(provider: Provider, option: str) -> Any:
-    raise ConfigurationError(
-        f"Provider {provider.name!r} has no field for {option}. Leave it out, or use extra_body."
-    )
 
 
 def _put(body: Body, path: str, value: Any) -> None:
@@ -163,18 +167,3 @@ def _merge(body: Body, extra: Mapping[str, Any]) -> None:
     for name, value in extra.items():
         both_objects = isinstance(body.get(name), dict) and isinstance(value, Mapping)
         body[name] = {**body[name], **value} if both_objects else value
-
-
-def _echo(provider: Provider, message: Message) -> Message:
-    """History keeps reasoning in `reasoning_content`; some providers want it elsewhere."""
-    if provider.reasoning_echo == "reasoning_content" or "reasoning_content" not in message:
-        return message
-    message = dict(message)
-    if not (reasoning := message.pop("reasoning_content")):
-        return message
-    if provider.reasoning_echo == "reasoning":
-        return message | {"reasoning": reasoning}
-    content = message.get("content") or []
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}
-    return message | {"content": [thinking, *parts]}

@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from glmstream.client import AsyncClient, Client
-from glmstream.testing import rules, wire
+from glmstream.testing import anthropic, completions, rules, wire
 from glmstream.testing.script import Drop, HTTPError, Recording, Reply, Scripted
 
 Responder = Callable[[dict[str, Any]], Scripted]
@@ -20,6 +20,8 @@ _Asgi = MutableMapping[str, Any]
 
 class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
     """A model that speaks Z.ai's wire format, and refuses what real servers refuse.
+
+    At a path that ends in `/v1/messages` it speaks Anthropic's dialect.
 
     Args:
         script: What to do with each request, in order.
@@ -60,27 +62,38 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
         http = httpx.AsyncClient(transport=self)
         return AsyncClient(http_client=http, **_CLIENT_OPTIONS | options)
 
-    def _answer(self, body: bytes) -> wire.Response | None:
+    def _answer(self, path: str, body: bytes) -> wire.Response | None:
         """None to drop the connection."""
+        dialect: wire.Dialect = anthropic if path.endswith("/v1/messages") else completions
         try:
-            request = json.loads(body)
-            self.requests.append(request)
-            rules.check(request, self._context_window, self._images)
-        except (ValueError, rules.Refusal) as refusal:
-            code = getattr(refusal, "code", "1214")
-            return wire.error_response(HTTPError(400, code, f"FakeGLM refuses: {refusal}"))
+            request, prompt_tokens = self._admit(dialect, body)
+        except rules.Refusal as refusal:
+            error = HTTPError(400, refusal.code, f"FakeGLM refuses: {refusal}")
+            return wire.error_response(dialect, error)
         match self._next(request):
             case Drop():
                 return None
             case HTTPError() as error:
-                return wire.error_response(error)
+                return wire.error_response(dialect, error)
             case Recording() as recording:
                 return wire.replay(recording, self._delay)
             case str() | Reply() as entry:
                 reply = Reply(entry) if isinstance(entry, str) else entry
-                return wire.reply_response(reply, request, self._fragment_size, self._delay)
+                whole = not dialect.streams_arguments(request)
+                take = wire.take_of(reply, self._fragment_size, prompt_tokens, whole_calls=whole)
+                return wire.reply_response(dialect, reply, take, request, self._delay)
             case other:
                 raise TypeError(f"FakeGLM cannot play a {type(other).__name__}")
+
+    def _admit(self, dialect: wire.Dialect, body: bytes) -> tuple[dict[str, Any], int]:
+        """The request and its size in tokens, or a `Refusal`."""
+        try:
+            self.requests.append(request := json.loads(body))
+            plain = dialect.as_completions(request)
+            rules.check(plain, self._context_window, self._images)
+            return request, rules.prompt_tokens(plain)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise rules.Refusal(f"a field is missing or malformed: {error}") from None
 
     def _next(self, request: dict[str, Any]) -> Scripted:
         if self.script:
@@ -91,7 +104,7 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         """Serve an `httpx.Client`."""
-        if not (response := self._answer(request.read())):
+        if not (response := self._answer(request.url.path, request.read())):
             raise httpx.RemoteProtocolError("Server disconnected without sending a response.")
         stream = _Body(self, response.body)
         return httpx.Response(response.status, headers=response.headers, stream=stream)
@@ -114,7 +127,7 @@ class FakeGLM(httpx.BaseTransport, httpx.AsyncBaseTransport):
         while more:
             message = await receive()
             body, more = body + message.get("body", b""), message.get("more_body", False)
-        response = self._answer(body) or wire.Response([], 502, {})
+        response = self._answer(scope["path"], body) or wire.Response([], 502, {})
         headers = [(name.encode(), value.encode()) for name, value in response.headers.items()]
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
         with closing(_Body(self, response.body)) as stream:

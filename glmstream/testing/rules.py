@@ -18,17 +18,14 @@ class Refusal(Exception):
 
 
 def check(request: Any, context_window: int | None = None, images: bool = True) -> None:
-    """Raise `Refusal` unless Z.ai, vLLM, SGLang and llama.cpp would all take `request`."""
-    try:
-        _require(request["model"], "model is required")
-        _check_tools(request.get("tools") or [])
-        _check_messages(request["messages"])
-        if not images and _images(request):
-            raise Refusal("this model takes only text", "1210")
-        if context_window is not None and prompt_tokens(request) > context_window:
-            raise Refusal("the prompt exceeds the model's context length", "1261")
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise Refusal(f"a field is missing or malformed: {error}") from None
+    """Raise unless Z.ai, vLLM, SGLang and llama.cpp would all take `request`."""
+    require(request["model"], "model is required")
+    _check_tools(request.get("tools") or [])
+    _check_messages(request["messages"])
+    if not images and _images(request):
+        raise Refusal("this model takes only text", "1210")
+    if context_window is not None and prompt_tokens(request) > context_window:
+        raise Refusal("the prompt exceeds the model's context length", "1261")
 
 
 def prompt_tokens(request: Any) -> int:
@@ -44,46 +41,47 @@ def _images(request: Any) -> list[Any]:
     return [part for parts in lists for part in parts if part["type"] == "image_url"]
 
 
-def _require(condition: object, message: str) -> None:
+def require(condition: object, message: str) -> None:
+    """Refuse the request unless `condition` holds."""
     if not condition:
         raise Refusal(message)
 
 
 def _check_tools(tools: list[Any]) -> None:
     names = [tool["function"]["name"] for tool in tools if tool["type"] == "function"]
-    _require(len(names) <= MAX_TOOLS, f"more than {MAX_TOOLS} tools")
-    _require(len(set(names)) == len(names), "two tools share a name")
+    require(len(names) <= MAX_TOOLS, f"more than {MAX_TOOLS} tools")
+    require(len(set(names)) == len(names), "two tools share a name")
     for name in names:
-        _require(name == legal_name(name), f"illegal tool name {name!r}")
+        require(name == legal_name(name), f"illegal tool name {name!r}")
 
 
 def _check_messages(messages: list[Any]) -> None:
-    _require(any(message["role"] == "user" for message in messages), "no user message")
+    require(any(message["role"] == "user" for message in messages), "no user message")
     unanswered: set[str] = set()
     previous = None
     for message in messages:
         role = message["role"]
-        _require(role in ("system", "user", "assistant", "tool"), f"unknown role {role!r}")
+        require(role in ("system", "user", "assistant", "tool"), f"unknown role {role!r}")
         if role == "tool":
             call_id = message["tool_call_id"]
-            _require(call_id in unanswered, f"result for {call_id!r}, which is no open call")
-            _require(isinstance(message["content"], str), "a result's content must be a string")
+            require(call_id in unanswered, f"result for {call_id!r}, which is no open call")
+            require(isinstance(message["content"], str), "a result's content must be a string")
             unanswered.remove(call_id)
         else:
-            _require(not unanswered, f"unanswered calls: {sorted(unanswered)}")
-            _require(message.get("content") or message.get("tool_calls"), "an empty message")
-            _require(not role == previous == "assistant", "two assistant messages in a row")
+            require(not unanswered, f"unanswered calls: {sorted(unanswered)}")
+            require(message.get("content") or message.get("tool_calls"), "an empty message")
+            require(not role == previous == "assistant", "two assistant messages in a row")
             unanswered = _check_calls(message.get("tool_calls") or [])
         previous = role
-    _require(not unanswered, f"unanswered calls: {sorted(unanswered)}")
+    require(not unanswered, f"unanswered calls: {sorted(unanswered)}")
 
 
 def _check_calls(calls: list[Any]) -> set[str]:
     for call in calls:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
-        _require(call["id"] and call["type"] == "function", "a call needs an id and a type")
-        _require(name == legal_name(name), f"illegal call name {name!r}")
-        _require(isinstance(json.loads(arguments), dict), "arguments must be a JSON object")
+        require(call["id"] and call["type"] == "function", "a call needs an id and a type")
+        require(name == legal_name(name), f"illegal call name {name!r}")
+        require(isinstance(json.loads(arguments), dict), "arguments must be a JSON object")
     ids = {call["id"] for call in calls}
-    _require(len(ids) == len(calls), "two calls share an id")
+    require(len(ids) == len(calls), "two calls share an id")
     return ids

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, get_args
 
-from glmstream.core import Usage
+from glmstream.core import Source, Usage
 
 Pieces = str | Sequence[str]
 """Text to cut into fragments, or the fragments themselves."""
@@ -29,10 +29,14 @@ class Reply:
     _: KW_ONLY
     reasoning: Pieces = ""
     calls: Sequence[Call] = ()
+    sources: Sequence[Source] = ()
+    """What the provider's own search found."""
     interleave: bool = False
     """Alternate between the calls' fragments."""
     finish: str | None = None
-    """The finish reason, such as `"length"` or `"network_error"`. By default a clean one."""
+    """The finish reason, such as `"length"` or `"network_error"`. By default a clean one.
+
+    In Anthropic's dialect, those of chat completions are translated."""
     usage: Usage | None = None
     """By default one token for each fragment."""
     fault: Fault | None = None

@@ -1,17 +1,15 @@
-"""A script entry as the bytes that Z.ai would send, and the pauses between them."""
+"""A script entry as bytes and the pauses between them, in either dialect."""
 
 import json
 import re
 import secrets
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from glmstream.core import Usage, dumps
-from glmstream.testing.rules import prompt_tokens
+from glmstream.core import Source, Usage, dumps
 from glmstream.testing.script import Call, HTTPError, Pieces, Recording, Reply
 
 Json = dict[str, Any]
@@ -32,10 +30,54 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=_SSE.copy)
 
 
-def error_response(error: HTTPError) -> Response:
-    """Z.ai's error body."""
-    body = dumps({"error": {"code": error.code, "message": error.message}})
-    return Response([body], error.status, {**_JSON, **error.headers})
+@dataclass(frozen=True, slots=True)
+class Fragment:
+    """A piece of the arguments of a reply's call number `index`."""
+
+    index: int
+    id: str
+    name: str
+    text: str
+    is_first: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Take:
+    """A reply cut into pieces, with all that the script left open decided."""
+
+    reasoning: list[str]
+    text: list[str]
+    fragments: list[Fragment]
+    sources: Sequence[Source]
+    finish: str
+    usage: Usage
+
+
+class Dialect(Protocol):
+    """A module that writes one wire format."""
+
+    def as_completions(self, request: Any) -> Any:
+        """The request as chat completions would have it, for the rules that both share."""
+
+    def streams_arguments(self, request: Json) -> bool:
+        """Whether a call's arguments come in fragments."""
+
+    def whole(self, take: Take, model: str) -> Json:
+        """The body for a request without `stream`."""
+
+    def streamed(self, take: Take, model: str) -> tuple[list[bytes], bytes]:
+        """The events of each piece, and those of the ending."""
+
+    def error(self, error: HTTPError) -> Json:
+        """An error's body."""
+
+    def event(self, chunk: Json) -> bytes:
+        """A chunk as SSE."""
+
+
+def error_response(dialect: Dialect, error: HTTPError) -> Response:
+    """An error in Z.ai's form."""
+    return Response([dumps(dialect.error(error))], error.status, {**_JSON, **error.headers})
 
 
 def replay(recording: Recording, delay: float) -> Response:
@@ -46,64 +88,54 @@ def replay(recording: Recording, delay: float) -> Response:
     return Response(beat for event in events for beat in (delay, event))
 
 
-def reply_response(reply: Reply, request: Json, fragment_size: int, delay: float) -> Response:
-    """A turn, in the form that the request's `stream` and `tool_stream` ask for."""
-    envelope = {
-        "id": time.strftime("%Y%m%d%H%M%S") + secrets.token_hex(8),
-        "created": int(time.time()),
-        "object": "chat.completion.chunk",
-        "model": request["model"],
-    }
+def take_of(reply: Reply, fragment_size: int, prompt_tokens: int, *, whole_calls: bool) -> Take:
+    """Cut a reply up. By default each fragment costs a token."""
     reasoning, text = _cut(reply.reasoning, fragment_size), _cut(reply.text, fragment_size)
     arguments = [_cut(_argument_text(call), fragment_size) for call in reply.calls]
-    prompt = prompt_tokens(request)
     completion = len(reasoning) + len(text) + sum(map(len, arguments))
-    usage = _usage(reply.usage or Usage(prompt, completion, prompt + completion, len(reasoning)))
-    finish = reply.finish or ("tool_calls" if reply.calls else "stop")
-    whole = not (request.get("stream") and request.get("tool_stream"))
-    entries = [
-        _call_entries(index, call, ["".join(pieces)] if whole else pieces)
+    lanes = [
+        _fragments(index, call, ["".join(pieces)] if whole_calls else pieces or [""])
         for index, (call, pieces) in enumerate(zip(reply.calls, arguments, strict=True))
     ]
-    ordered = filter(None, chain(*(zip_longest(*entries) if reply.interleave else entries)))
+    return Take(
+        reasoning,
+        text,
+        [*filter(None, chain(*(zip_longest(*lanes) if reply.interleave else lanes)))],
+        reply.sources,
+        reply.finish or ("tool_calls" if reply.calls else "stop"),
+        reply.usage or Usage(prompt_tokens, completion, prompt_tokens + completion, len(reasoning)),
+    )
 
+
+def reply_response(
+    dialect: Dialect, reply: Reply, take: Take, request: Json, delay: float
+) -> Response:
+    """A turn, streamed if the request asks for that."""
     if not request.get("stream"):
-        message = {"role": "assistant", "content": "".join(text)}
-        extras = {"reasoning_content": "".join(reasoning), "tool_calls": list(ordered)}
-        message |= {name: value for name, value in extras.items() if value}  # type: ignore[misc]
-        choice = {"index": 0, "finish_reason": finish, "message": message}
-        body = envelope | {"object": "chat.completion", "choices": [choice], "usage": usage}
-        return Response([dumps(body)], headers=_JSON)
-
-    deltas: list[Json] = [{"role": "assistant", "reasoning_content": piece} for piece in reasoning]
-    deltas += [{"role": "assistant", "content": piece} for piece in text]
-    deltas += [{"tool_calls": [entry]} for entry in ordered]
-    chunks = [envelope | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    last = {"index": 0, "finish_reason": finish, "delta": {"role": "assistant", "content": ""}}
-    ending = envelope | {"choices": [last], "usage": usage}
-    return Response(_beats(reply, chunks, ending, delay if reply.delay is None else reply.delay))
+        return Response([dumps(dialect.whole(take, request["model"]))], headers=_JSON)
+    chunks, ending = dialect.streamed(take, request["model"])
+    delay = delay if reply.delay is None else reply.delay
+    return Response(_beats(dialect, reply, chunks, ending, delay))
 
 
-def _beats(reply: Reply, chunks: list[Json], ending: Json, delay: float) -> Iterator[Beat]:
+def _beats(
+    dialect: Dialect, reply: Reply, chunks: list[bytes], ending: bytes, delay: float
+) -> Iterator[Beat]:
     for chunk in chunks[: reply.fault_after if reply.fault else None]:
-        yield from (delay, _event(chunk))
+        yield from (delay, chunk)
     yield delay + reply.pause_before_finish
     match reply.fault:
         case None:
-            yield _event(ending) + b"data: [DONE]\n\n"
+            yield ending
         case "reset":
             raise ConnectionResetError("scripted reset")
         case "garbage":
-            yield _event(ending)[:40] + _event(ending) + b"data: [DONE]\n\n"
+            yield b'data: {"id":"' + ending
         case "error":
-            yield _event({"error": {"code": "1305", "message": "scripted overload"}})
+            yield dialect.event(dialect.error(HTTPError(529, "1305", "scripted overload")))
         case "stall":
             while True:
                 yield from (b": keep-alive\n\n", _KEEP_ALIVE_EVERY)
-
-
-def _event(chunk: Json) -> bytes:
-    return b"data: " + dumps(chunk) + b"\n\n"
 
 
 def _cut(pieces: Pieces, size: int) -> list[str]:
@@ -118,19 +150,6 @@ def _argument_text(call: Call) -> Pieces:
     return call.arguments
 
 
-def _call_entries(index: int, call: Call, pieces: list[str]) -> list[Json]:
-    first, *rest = pieces or [""]
-    place = {"index": index, "type": "function"}
+def _fragments(index: int, call: Call, pieces: list[str]) -> list[Fragment]:
     call_id = call.id or f"call_{secrets.token_hex(12)}"
-    opening = {"id": call_id, **place, "function": {"name": call.name, "arguments": first}}
-    return [opening, *(place | {"function": {"arguments": piece}} for piece in rest)]
-
-
-def _usage(usage: Usage) -> Json:
-    return {
-        "prompt_tokens": usage.prompt_tokens,
-        "completion_tokens": usage.completion_tokens,
-        "total_tokens": usage.total_tokens,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-    }
+    return [Fragment(index, call_id, call.name, text, not n) for n, text in enumerate(pieces)]

@@ -44,6 +44,20 @@ async def test_by_default_requests_go_to_zai_with_its_key(request_of):
         ("https://integrate.api.nvidia.com/v1", "nvidia"),
         ("https://api.mistral.ai/v1", "mistral"),
         ("http://localhost:8000/v1", "generic"),
+        ("https://ws-1.ap-southeast-1.maas.aliyuncs.com/compatible-mode/v1", "dashscope"),
+        ("http://ws-1.ap-southeast-1.maas.aliyuncs.com/compatible-mode/v1", "generic"),
+        ("https://notmaas.aliyuncs.com/compatible-mode/v1", "generic"),
+        ("https://api.openai.com/v1", "openai"),
+        ("https://api.deepseek.com/v1", "deepseek"),
+        ("https://api.moonshot.cn/v1", "kimi"),
+        ("https://api.anthropic.com/v1", "anthropic"),
+        ("https://api.anthropic.com/v1/chat/completions", "generic"),
+        ("https://api.z.ai/api/anthropic", "zai-anthropic"),
+        ("https://open.bigmodel.cn/api/anthropic/v1/messages", "zai-anthropic"),
+        ("https://api.deepseek.com/anthropic", "deepseek-anthropic"),
+        ("https://api.moonshot.ai/anthropic/v1", "kimi-anthropic"),
+        ("https://api.minimax.io/anthropic", "generic-anthropic"),
+        ("http://localhost:8080/v1/messages", "generic-anthropic"),
     ],
 )
 def test_the_provider_is_told_from_the_base_url(driver, base_url, name):
@@ -89,6 +103,21 @@ async def test_another_provider_gets_its_own_key_on_its_own_host(request_of, mon
     monkeypatch.setenv("OPENROUTER_API_KEY", "theirs")
     assert (await request_of(provider="openrouter")).headers["authorization"] == "Bearer theirs"
     assert "authorization" not in (await request_of(provider="openrouter", base_url=PROXY)).headers
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/v1", "/v1/messages"])
+async def test_anthropics_path_is_added_once(request_of, ending):
+    request = await request_of(base_url=PROXY + ending, provider=Provider(dialect="anthropic"))
+    assert request.url == f"{PROXY}/v1/messages"
+    assert request.headers["anthropic-version"] == "2023-06-01"
+    assert "x-api-key" not in request.headers
+
+
+async def test_the_key_goes_in_the_headers_that_the_host_reads(request_of, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "theirs")
+    for name, sent in ("zai-anthropic", (KEY, f"Bearer {KEY}")), ("anthropic", ("theirs", None)):
+        headers = (await request_of(provider=name)).headers
+        assert (headers["x-api-key"], headers.get("authorization")) == sent
 
 
 async def test_a_row_of_the_users_own_works(request_of, monkeypatch):

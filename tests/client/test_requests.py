@@ -10,12 +10,13 @@ BASE = ASK | {"stream": True}
 TOOL_STREAM = {"tool_stream": True}
 USAGE = {"stream_options": {"include_usage": True}}
 ZAI = ("zai", "zai-china", "zai-coding")
+COMPLETIONS = [name for name, row in PROVIDERS.items() if row.dialect == "completions"]
 
 
 def table(rows):
     """A row for each provider, from rows for groups of them. The last mention counts."""
     cases = {name: value for names, value in rows for name in names}
-    assert cases.keys() == PROVIDERS.keys()
+    assert cases.keys() == set(COMPLETIONS)
     return pytest.mark.parametrize(("provider", "expected"), cases.items(), ids=list(cases))
 
 
@@ -38,6 +39,7 @@ def sent(driver):
         (ZAI, TOOL_STREAM),
         (("openrouter", "together", "fireworks", "cerebras", "mistral"), {}),
         (("vllm", "sglang", "llamacpp", "ollama", "dashscope", "nvidia"), USAGE),
+        (("openai", "deepseek", "kimi"), USAGE),
         (("generic",), TOOL_STREAM | USAGE),
     ]
 )
@@ -48,13 +50,13 @@ async def test_nothing_optional_is_sent_unless_set(sent, provider, expected):
 
 @table(
     [
-        ((*ZAI, "fireworks", "generic"), {"thinking": {"type": "disabled"}}),
+        ((*ZAI, "fireworks", "deepseek", "kimi", "generic"), {"thinking": {"type": "disabled"}}),
         (("openrouter", "together"), {"reasoning": {"enabled": False}}),
         (
             ("vllm", "sglang", "llamacpp", "nvidia"),
             {"chat_template_kwargs": {"enable_thinking": False}},
         ),
-        (("ollama", "cerebras", "mistral"), {"reasoning_effort": "none"}),
+        (("ollama", "cerebras", "mistral", "openai"), {"reasoning_effort": "none"}),
         (("dashscope",), {"enable_thinking": False}),
     ]
 )
@@ -72,6 +74,7 @@ async def test_thinking_is_switched_off_in_the_providers_own_way(sent, provider,
         (("fireworks",), {"reasoning_history": "preserved"}),
         (("cerebras",), {"clear_thinking": False}),
         (("openrouter", "ollama", "dashscope", "mistral", "generic"), None),
+        (("openai", "deepseek", "kimi"), None),
     ]
 )
 async def test_reasoning_is_preserved_or_the_option_is_refused(sent, provider, expected):
@@ -84,8 +87,8 @@ async def test_reasoning_is_preserved_or_the_option_is_refused(sent, provider, e
 
 @table(
     [
-        (PROVIDERS, {"max_tokens": 9, "reasoning_effort": "low"}),
-        (("cerebras",), {"max_completion_tokens": 9, "reasoning_effort": "low"}),
+        (COMPLETIONS, {"max_tokens": 9, "reasoning_effort": "low"}),
+        (("cerebras", "openai", "kimi"), {"max_completion_tokens": 9, "reasoning_effort": "low"}),
         (("openrouter",), {"max_tokens": 9, "reasoning": {"effort": "low"}}),
     ]
 )
@@ -98,8 +101,9 @@ THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": " Hm\n"}]}
 
 @table(
     [
-        (PROVIDERS, {"content": "Hi", "reasoning_content": " Hm\n"}),
+        (COMPLETIONS, {"content": "Hi", "reasoning_content": " Hm\n"}),
         (("openrouter", "vllm", "ollama", "cerebras"), {"content": "Hi", "reasoning": " Hm\n"}),
+        (("openai",), {"content": "Hi"}),
         (("mistral",), {"content": [THOUGHT, {"type": "text", "text": "Hi"}]}),
     ]
 )

@@ -8,7 +8,17 @@ import openai
 import pytest
 
 import glmstream as g
-from glmstream.testing import Call, Drop, FakeGLM, HTTPError, Recording, Reply, serve, wire
+from glmstream.testing import (
+    Call,
+    Drop,
+    FakeGLM,
+    HTTPError,
+    Recording,
+    Reply,
+    completions,
+    serve,
+    wire,
+)
 from tests.client.support import ASK
 
 STREAM = ASK | {"stream": True, "tool_stream": True}
@@ -145,7 +155,8 @@ def test_a_client_that_leaves_during_a_pause_ends_the_stream(client_of):
 @pytest.mark.parametrize(("delay", "pauses"), [(None, [2, 2, 7]), (1, [1, 1, 6])])
 def test_pauses_come_before_each_chunk_and_the_ending(delay, pauses):
     reply = Reply("ab", delay=delay, pause_before_finish=5)
-    beats = wire.reply_response(reply, STREAM, fragment_size=1, delay=2).body
+    take = wire.take_of(reply, fragment_size=1, prompt_tokens=0, whole_calls=False)
+    beats = wire.reply_response(completions, reply, take, STREAM, delay=2).body
     assert list(itertools.islice(beats, 0, None, 2)) == pauses
 
 
