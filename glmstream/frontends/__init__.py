@@ -3,7 +3,7 @@
 `ai_sdk`, `ag_ui` and `native` each have `parse_request`, an `Encoder` and `HEADERS`.
 """
 
-from glmstream.frontends import ag_ui, ai_sdk, completions, native
+from glmstream.frontends import ag_ui, ai_sdk, completions, native, openai
 from glmstream.frontends.encoder import SSE_HEADERS, BaseEncoder, ErrorText, broken_off, masked
 from glmstream.frontends.request import START, Answer, ChatRequest, RequestError
 from glmstream.frontends.rounds import Round, replay, rounds
@@ -23,6 +23,7 @@ __all__ = [
     "completions",
     "masked",
     "native",
+    "openai",
     "replay",
     "rounds",
 ]

@@ -178,6 +178,12 @@ def attachment(url: str, media_type: str, name: Any = None) -> Attachment:
     return file
 
 
+def stated_type(url: str) -> str | None:
+    """The media type in a `data:` URL."""
+    stated = url[len("data:") : 200].partition(",")[0].partition(";")[0]
+    return stated if url.startswith("data:") and "/" in stated else None
+
+
 def user_entry(message_id: Any, parts: Iterable[str | Attachment]) -> MessageEntry:
     """A user's message, from its texts and files."""
     parts = list(parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from glmstream.agent import stored_calls
 from glmstream.core import (
@@ -31,6 +32,7 @@ from glmstream.core import (
     is_from_user,
     parts_of,
 )
+from glmstream.frontends.request import stated_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,9 +78,8 @@ def _text(message: Message) -> str:
 def _as_attachment(part: Message) -> Attachment:
     kind = part["type"]
     url: str = part[kind]["url"]
-    stated = url[len("data:") : 200].partition(",")[0].partition(";")[0]
     guessed = "application/octet-stream" if kind == "file_url" else f"{kind[:-4]}/*"
-    return Attachment(url, stated if url.startswith("data:") and "/" in stated else guessed)
+    return Attachment(url, stated_type(url) or guessed)
 
 
 def rounds(
@@ -95,12 +96,6 @@ def rounds(
     return found
 
 
-def voided(rounds: Sequence[Round]) -> list[ToolResult]:
-    """The results of the calls that were still waiting when the last message came."""
-    reply = rounds[-2].reply if len(rounds) > 1 else ()
-    return [_result(each) for each in reply if isinstance(each, ResultEntry) and each.passed_over]
-
-
 def open_calls(reply: Sequence[Entry]) -> list[ToolCall]:
     """The calls of the reply's last turn that have no result."""
     answered = set()
@@ -115,17 +110,27 @@ def open_calls(reply: Sequence[Entry]) -> list[ToolCall]:
 def replay(reply: Sequence[Entry]) -> Iterator[Event]:
     """Events that would have led to these entries, short of `RunFinished`."""
     results = {each.call_id: each for each in reply if isinstance(each, ResultEntry)}
-    step = 0
-    for entry in reply:
+    steps = count(1)
+    for before, entry, after in zip([None, *reply], reply, [*reply[1:], None], strict=False):
         match entry:
             case TurnEntry():
-                yield from _turn_events(step := step + 1, _turn(entry))
+                turn = _turn(entry)
+                if rest := _unkept_calls(entry, after):
+                    turn = replace(turn, tool_calls=rest.tool_calls, failed_calls=rest.failed_calls)
+                yield from _turn_events(next(steps), turn)
             case ResultEntry() if results[entry.call_id] is entry:
                 yield _result(entry)
             case MessageEntry(steering=True):
                 yield MessageAdded(entry.id, _text(entry.message))
-            case EndEntry(shown=Turn() as shown):
-                yield from _turn_events(step := step + 1, shown)
+            case EndEntry(shown=Turn() as shown) if not (after or _unkept_calls(before, entry)):
+                yield from _turn_events(next(steps), shown)  # A retry would have withdrawn it.
+
+
+def _unkept_calls(kept: Entry | None, end: Entry | None) -> Turn | None:
+    """A stopped turn is stored in two: its text for the model, and its calls for display."""
+    if isinstance(kept, TurnEntry) and isinstance(end, EndEntry) and (shown := end.shown):
+        return None if shown.content or shown.reasoning else shown
+    return None
 
 
 def _turn(entry: TurnEntry) -> Turn:

@@ -7,6 +7,7 @@ browser for it. A turn that is retried, or a call that the gate refuses, never g
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal
 
 from glmstream.core import (
@@ -31,6 +32,8 @@ from glmstream.core import (
     TurnRetrying,
     TurnStarted,
     dumps,
+    read_edit,
+    read_error,
 )
 from glmstream.frontends.encoder import BaseEncoder, ErrorText
 from glmstream.tools import legal_name, result_of, unknown_outcome
@@ -99,7 +102,7 @@ class Translator(BaseEncoder):
                     self._discard_turn()
                 else:
                     self._end_turn(turn)
-                    self._cite(f"step-{self._steps}", () if turn.error else turn.sources)
+                    self._cite(f"step-{self._steps}", turn.sources)
                 for early in self._early.values():
                     self._take(early)
             case TurnRetrying():
@@ -116,7 +119,7 @@ class Translator(BaseEncoder):
                     self._take_activity(ToolProgress(call_id, news))
             case ToolResult():
                 self._running.pop(event.id, None)
-                self._result(event, self._held.pop(event.id, None))
+                self._result(_without_notice(event), self._held.pop(event.id, None))
                 self._cite(event.id, event.sources)
             case MessageAdded():
                 self._add_message(event)
@@ -191,6 +194,16 @@ class Translator(BaseEncoder):
     def _note_trim(self, event: ContextTrimmed) -> None: ...
     @abstractmethod
     def _end_run(self, result: RunResult) -> None: ...
+
+
+def _without_notice(result: ToolResult) -> ToolResult:
+    """Only the model has to be told of edited arguments. The user sees them on the card."""
+    if result.edited is None:
+        return result
+    if not result.ok and (error := read_error(result.content)):
+        error["error"] = read_edit(error["error"])[1]
+        return replace(result, content=dumps(error).decode())
+    return replace(result, content=read_edit(result.content)[1])
 
 
 def _news(event: Event) -> Any:

@@ -25,7 +25,7 @@ from glmstream.core import (
 from glmstream.frontends.ag_ui.thread import Thread, call_entry
 from glmstream.frontends.encoder import SSE_HEADERS, ErrorText, masked
 from glmstream.frontends.request import ChatRequest
-from glmstream.frontends.rounds import Round, open_calls, replay, voided
+from glmstream.frontends.rounds import Round, open_calls, replay
 from glmstream.frontends.translator import Chunk, Part, Translator
 from glmstream.tools import jsonable, legal_name
 
@@ -77,12 +77,9 @@ class Encoder(Translator):
         """What the client has after the events so far, progress aside."""
         return self._thread.messages()
 
-    def catch_up(self, rounds: Sequence[Round]) -> None:
-        """Begin with what the browser lacks of the last two rounds, as they were before the run."""
-        for result in voided(rounds):
-            if self._thread.holder(result.id):
-                self._result(result, None)
-        reply = rounds[-1].reply
+    def catch_up(self, so_far: Round) -> None:
+        """Begin from the round as it was before this run."""
+        reply = so_far.reply
         if self._thread.ends_with_user():
             self._out = self.translate(replay(reply))
         elif holder := self._thread.holder():
@@ -190,6 +187,8 @@ class Encoder(Translator):
         self._activity(f"{event.id}-progress", "tool_progress", content, kept=False)
 
     def _result(self, result: ToolResult, unreleased: ToolCall | None) -> None:
+        if result.error_code == "not_run" and not self._thread.holder(result.id):
+            return  # The client never had the call.
         posted = None if self._steps else self._thread.result(result.id)
         if posted and (posted.get("content") == result.content or _is_browsers_own(posted)):
             return
@@ -254,14 +253,12 @@ class Encoder(Translator):
         )
 
 
-def encoder_for(
-    request: ChatRequest, rounds: Sequence[Round], error_text: ErrorText = masked
-) -> Encoder:
-    """The encoder for a run in the last of `rounds`."""
+def encoder_for(request: ChatRequest, so_far: Round, error_text: ErrorText = masked) -> Encoder:
+    """The encoder for a run that adds to a round."""
     encoder = Encoder(
         request.chat_id, request.request_id or "", request.echo, error_text=error_text
     )
-    encoder.catch_up(rounds)
+    encoder.catch_up(so_far)
     return encoder
 
 

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -24,7 +24,7 @@ from glmstream.core import (
 )
 from glmstream.frontends.encoder import SSE_HEADERS, ErrorText, masked
 from glmstream.frontends.request import ChatRequest
-from glmstream.frontends.rounds import Round, replay, voided
+from glmstream.frontends.rounds import Round, open_calls, replay
 from glmstream.frontends.translator import Chunk, Part, Translator
 from glmstream.tools import legal_name
 
@@ -73,16 +73,13 @@ class Encoder(Translator):
         frames = super().encode(events)
         return frames + b"data: [DONE]\n\n" if frames and self._finished else frames
 
-    def catch_up(self, rounds: Sequence[Round]) -> None:
-        """Begin with what the browser lacks of the last two rounds, as they were before the run."""
-        self._spent = rounds[-1].usage
+    def catch_up(self, so_far: Round) -> None:
+        """Begin from the round as it was before this run."""
+        self._spent = so_far.usage
         if self._continues:
-            return
-        # A stream cannot change an earlier message, so the page has to: see its `onData`.
-        for result in voided(rounds):
-            data = {"toolCallId": result.id, **_result_state(result)[1]}
-            self._out.append({"type": "data-voided", "data": data, "transient": True})
-        self._out = self.translate(replay(rounds[-1].reply))
+            self._held = {call.id: call for call in open_calls(so_far.reply)}
+        else:
+            self._out = self.translate(replay(so_far.reply))
 
     def _start_step(self) -> None:
         self._out.append({"type": "start-step"})
@@ -150,14 +147,17 @@ class Encoder(Translator):
         self._about(event.id, "output-available", output=event.value, preliminary=True)
 
     def _result(self, result: ToolResult, unreleased: ToolCall | None) -> None:
+        state, fields = _result_state(result)
         if not (result.id in self._shown or self._continues):
-            return  # It belongs to an earlier message, which this stream cannot change.
+            # It belongs to an earlier message. A stream cannot change that, but `onData` can.
+            data = {"toolCallId": result.id, **fields}
+            self._out.append({"type": "data-voided", "data": data, "transient": True})
+            return
         if result.edited is not None:
             unreleased = ToolCall(result.id, result.name, result.edited)
         if unreleased:
             self._release(unreleased)
         self._unfinished.pop(result.id, None)
-        state, fields = _result_state(result)
         # From here on even a browser's call is ours, or the page would post its output again.
         self._about(result.id, state, **fields, providerExecuted=True)
         if result.ui is not None:
@@ -221,12 +221,12 @@ class Encoder(Translator):
 
 
 def encoder_for(
-    request: ChatRequest | None, rounds: Sequence[Round], error_text: ErrorText = masked
+    request: ChatRequest | None, so_far: Round, error_text: ErrorText = masked
 ) -> Encoder:
-    """The encoder for a run in the last of `rounds`. Without a request, it is for a resume."""
+    """The encoder for a run that adds to a round. Without a request, it is for a resume."""
     continues = request is not None and request.entry is None
-    encoder = Encoder(rounds[-1].reply_id, continues=continues, error_text=error_text)
-    encoder.catch_up(rounds)
+    encoder = Encoder(so_far.reply_id, continues=continues, error_text=error_text)
+    encoder.catch_up(so_far)
     return encoder
 
 

@@ -1,0 +1,166 @@
+"""A chat-completions request. Its system messages, tools and options are not believed."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from glmstream.core import (
+    Attachment,
+    Entry,
+    Message,
+    MessageEntry,
+    PendingCall,
+    TurnEntry,
+    digest,
+    new_id,
+)
+from glmstream.frontends.openai import wording
+from glmstream.frontends.request import (
+    START,
+    Answer,
+    ChatRequest,
+    RequestError,
+    attachment,
+    stated_type,
+    user_entry,
+)
+
+_UNNAMED = "completion-"
+_OPEN_WEBUI_TASK = "### Task:"
+_LIBRECHAT_TASK = "Provide a concise, 5-word-or-less title for the conversation"
+
+
+@dataclass(frozen=True, slots=True)
+class Posted:
+    """What was asked, and in which form the caller wants the answer."""
+
+    request: ChatRequest
+    """Its answers go by the start of an approval's id, until `matched` has looked that up."""
+    model: str
+    stream: bool
+    include_usage: bool
+    chat_code: str
+    """If no header names the chat, what does: it lasts one reply, and approval codes lead to it."""
+    is_task: bool
+    """Whether a UI wants a title or the like for itself."""
+    has_cards: bool
+    has_dialog: bool
+
+    def matched(self, pending: Iterable[PendingCall]) -> ChatRequest:
+        """The request, with its answer under the approval's whole id."""
+        [(code, answer)] = self.request.answers.items()
+        for waiting in pending:
+            if waiting.needs == "approval" and waiting.approval_id.startswith(code):
+                return replace(self.request, answers={waiting.approval_id: answer})
+        raise RequestError("That approval is unknown, or has already been answered.", 409)
+
+
+def parse_request(body: Any, headers: Mapping[str, str]) -> Posted:
+    """Read a request, given its headers by their lower-case names. Raises `RequestError`."""
+    match body:
+        case {"messages": [*earlier, dict(last)]} if all(isinstance(m, dict) for m in earlier):
+            if body.get("n") not in (None, 1):
+                raise RequestError("n must be 1: an agent's tools cannot run once for each choice.")
+        case _:
+            raise RequestError("Expected {model, messages}.")
+    open_webui = headers.get("x-openwebui-chat-id")
+    name = headers.get("x-chat-id") or open_webui
+    if decided := _dialog_answer(last) or _typed_answer(last):
+        code, answer = decided
+        chat_code = "" if name else code[: -wording.CODE_LENGTH]
+        answers = {code.removeprefix(chat_code): answer}
+        request = ChatRequest(name or _UNNAMED + chat_code, "decide", answers=answers)
+    elif last.get("role") == "user":
+        chat_code = "" if name else new_id()[: wording.CODE_LENGTH]
+        request = _message_request(name or _UNNAMED + chat_code, earlier, last)
+    else:
+        raise RequestError("The last message must be the user's. Tools run on the server.")
+    stream, options = body.get("stream") is True, body.get("stream_options")
+    return Posted(
+        request,
+        str(body.get("model") or ""),
+        stream,
+        isinstance(options, dict) and options.get("include_usage") is True,
+        chat_code,
+        is_task=not decided and _is_task(headers.get("x-task"), _text(last), stream),
+        has_cards=bool(open_webui),
+        has_dialog=wording.ASK_USER in _tool_names(body.get("tools")),
+    )
+
+
+def _message_request(chat_id: str, earlier: list[Message], last: Message) -> ChatRequest:
+    """Messages come without ids, so each is named after all that the user has said up to it."""
+    history: list[Entry] = []
+    follows = START
+    for message in earlier:
+        role, text = message.get("role"), _text(message)
+        if role == "user" and not _typed_answer(message):
+            follows = digest(follows, text)
+            history.append(MessageEntry({"role": role, "content": text or "(A file.)"}, id=follows))
+        elif role == "assistant" and history and (text := wording.without_lines(text)):
+            history.append(TurnEntry({"role": role, "content": text}))
+    entry = user_entry(digest(follows, _text(last)), _parts(last))
+    return ChatRequest(chat_id, "regenerate", entry, follows, history=tuple(history))
+
+
+def _text(message: Message) -> str:
+    if isinstance(content := message.get("content"), list):
+        texts = (part.get("text") for part in content if isinstance(part, dict))
+        return "\n".join(text for text in texts if isinstance(text, str))
+    return content if isinstance(content, str) else ""
+
+
+def _parts(message: Message) -> Iterator[str | Attachment]:
+    yield _text(message)
+    for part in message["content"] if isinstance(message.get("content"), list) else ():
+        match part:
+            case {"text": str()}:
+                pass
+            case {"image_url": {"url": str(url)}}:
+                yield attachment(url, stated_type(url) or "image/*")
+            case {"file": {"file_data": str(url)} as file}:
+                media_type = stated_type(url) or "application/octet-stream"
+                yield attachment(url, media_type, file.get("filename"))
+            case _:
+                raise RequestError("A part must be text, an image_url, or a file with file_data.")
+
+
+def _typed_answer(message: Message) -> tuple[str, Answer] | None:
+    found = wording.TYPED_ANSWER.fullmatch(_text(message))
+    if not found or message.get("role") != "user":
+        return None
+    word, code, rest = found[1].lower(), found[2].lower(), found[3].strip()
+    if word == "approve" and rest:  # "…but only half" is a new message, and no approval.
+        return None
+    return code, Answer(word == "approve", rest)
+
+
+def _dialog_answer(message: Message) -> tuple[str, Answer] | None:
+    """Anything but a click on Approve is a denial: Cancel, a timeout, or a typed reply."""
+    call_id = str(message.get("tool_call_id"))
+    token = call_id.removeprefix(wording.DIALOG_PREFIX)
+    if message.get("role") != "tool" or token == call_id or len(token) < wording.CODE_LENGTH:
+        return None
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        match json.loads(_text(message))["answers"][token]:
+            case {"type": "option", "label": wording.APPROVE}:
+                return token, Answer(True)
+            case {"type": "other", "text": str(reason)}:
+                return token, Answer(False, reason)
+    return token, Answer(False)
+
+
+def _is_task(header: str | None, text: str, stream: bool) -> bool:
+    """Unless the UI has been set up to say, its stock prompts give it away."""
+    if header is not None:
+        return bool(header)
+    return text.startswith(_LIBRECHAT_TASK) or (text.startswith(_OPEN_WEBUI_TASK) and not stream)
+
+
+def _tool_names(tools: Any) -> Iterator[str]:
+    for tool in tools if isinstance(tools, list) else ():
+        match tool:
+            case {"function": {"name": str(name)}}:
+                yield name
