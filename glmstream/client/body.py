@@ -2,18 +2,16 @@
 
 import json
 import re
-import sys
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import suppress
-from http.client import HTTPException
 from typing import Any, Literal
 
-import httpx
 from httpx_sse import ServerSentEvent
 
 from glmstream.assembly import Assembler
 from glmstream.client import framing
+from glmstream.client.post import connection_failure, wire_errors
 from glmstream.core import (
     DEFAULT_LIMITS,
     Event,
@@ -30,14 +28,6 @@ _HEAD_BYTES, _TAIL_BYTES = 200, 4096
 # Older llama.cpp servers end a failed turn with a field that SSE parsers skip, and then [DONE].
 _find_error_field = re.compile(rb"[\r\n]error: ([^\r\n]++)\s*+(?:data: \[DONE\]|\Z)").search
 _FRAMING_ALLOWANCE = 2**20  # For field names and comments, which are no part of an event's data.
-
-
-def wire_errors() -> tuple[type[Exception], ...]:
-    """What HTTP libraries raise for a broken connection. aiohttp is too slow to import for this."""
-    errors = (httpx.RequestError, OSError, HTTPException)
-    if aiohttp := sys.modules.get("aiohttp"):
-        return (*errors, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
-    return errors
 
 
 def json_or_text(body: bytes) -> Any:
@@ -205,6 +195,4 @@ async def aiter_events(
 def note_lost_connection(assembler: Assembler, error: Exception) -> None:
     """Fail the turn, unless the model had already finished it."""
     if not (assembler.ended or assembler.has_reason):
-        cause = excerpt(f"{type(error).__name__}: {error}".rstrip(": "))
-        message = f"The connection failed ({cause}). Check the network and the base URL."
-        assembler.fail(Failure("connection", message, retryable=True))
+        assembler.fail(connection_failure(error))

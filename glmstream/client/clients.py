@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Generic, Self, TypeVar, Unpack
 
-import httpx
-
 from glmstream.client.endpoint import resolve
 from glmstream.client.exchange import Exchange, Settings
 from glmstream.client.pools import AsyncPools, SyncPool
@@ -15,16 +13,18 @@ from glmstream.client.request import Definitions, ModelOptions
 from glmstream.client.streams import AsyncStream, Stream
 from glmstream.core import Message
 
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Pool = TypeVar("Pool", SyncPool, AsyncPools)
 
 
-class _BaseClient(Generic[Http]):
+class _BaseClient(Generic[Pool]):
+    _kind_of_pool: type[Pool]
+
     def __init__(
         self,
         api_key: str | None = None,
         base_url: str | None = None,
         provider: str | Provider | None = None,
-        http_client: Http | None = None,
+        http_client: object = None,
         max_retries: int = 2,
         *,
         retry_delay: float = 0.5,
@@ -38,7 +38,7 @@ class _BaseClient(Generic[Http]):
             api_key: By default from the provider's variable, such as `ZAI_API_KEY`.
             base_url: By default `ZAI_BASE_URL`, or the provider's own.
             provider: A name in `PROVIDERS`, or a row. By default told from the base URL.
-            http_client: An httpx client to use, and to leave open.
+            http_client: An httpx or httpx2 client to use, and to leave open.
             max_retries: Further attempts after overload or a failed connection.
             retry_delay: The first backoff, in seconds.
             stall_timeout: Seconds that the model may go without progress.
@@ -52,7 +52,7 @@ class _BaseClient(Generic[Http]):
         self.settings = Settings(
             endpoint, max_retries, retry_delay, stall_timeout, finish_grace, folder
         )
-        self._given: Http | None = http_client
+        self._pool: Pool = self._kind_of_pool(http_client, endpoint.url)
 
     @property
     def provider(self) -> Provider:
@@ -63,10 +63,10 @@ class _BaseClient(Generic[Http]):
         return f"<{type(self).__name__} {self.provider.name} at {self.settings.endpoint.url.host}>"
 
 
-class Client(_BaseClient[httpx.Client]):
+class Client(_BaseClient[SyncPool]):
     """Streams single turns in blocking code. It runs no tools."""
 
-    _own: SyncPool | None = None
+    _kind_of_pool = SyncPool
 
     def stream(
         self,
@@ -81,15 +81,13 @@ class Client(_BaseClient[httpx.Client]):
 
         `is_taken` tells which call ids no new call may have: by default, those in `messages`.
         """
-        if not (http := self._given or self._own):
-            http = self._own = SyncPool()
-        return Stream(Exchange(self.settings, model, messages, tools, options, is_taken), http)
+        return Stream(
+            Exchange(self.settings, model, messages, tools, options, is_taken), self._pool
+        )
 
     def close(self) -> None:
         """Close the connections, unless they belong to the caller's `http_client`."""
-        if own := self._own:
-            self._own = None
-            own.close()
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -98,10 +96,10 @@ class Client(_BaseClient[httpx.Client]):
         self.close()
 
 
-class AsyncClient(_BaseClient[httpx.AsyncClient]):
+class AsyncClient(_BaseClient[AsyncPools]):
     """Streams single turns under asyncio. It runs no tools."""
 
-    _own: AsyncPools | None = None
+    _kind_of_pool = AsyncPools
 
     def stream(
         self,
@@ -113,14 +111,12 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         **options: Unpack[ModelOptions],
     ) -> AsyncStream:
         """One turn, to be used in an `async with` block. See `Client.stream`."""
-        if not (http := self._given or self._own):
-            http = self._own = AsyncPools()
-        return AsyncStream(Exchange(self.settings, model, messages, tools, options, is_taken), http)
+        exchange = Exchange(self.settings, model, messages, tools, options, is_taken)
+        return AsyncStream(exchange, self._pool)
 
     async def aclose(self) -> None:
         """Close the connections, unless they belong to the caller's `http_client`."""
-        if self._own:
-            await self._own.aclose()
+        await self._pool.aclose()
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,19 +1,18 @@
 """One turn's request and its attempts. All policy is here; the clients only move bytes."""
 
-import logging
-import os
-import secrets
+import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-import httpx
-
 from glmstream.assembly import Assembler
 from glmstream.client.body import BodyReader, json_or_text, note_lost_connection
+from glmstream.client.compression import Inflater
 from glmstream.client.endpoint import Endpoint
+from glmstream.client.post import Head, Post, in_httpx
+from glmstream.client.recording import record
 from glmstream.client.request import Definitions, ModelOptions, build_body, check_options, encode
 from glmstream.client.retry import is_retried_by_client, read_retry_after, retry_delay
 from glmstream.core import (
@@ -27,12 +26,15 @@ from glmstream.core import (
     provider_failure,
 )
 
-_log = logging.getLogger("glmstream")
+Feed = Callable[[bytes], list[Event] | None]
+"""Takes a read, and gives its events, or None if it brought no progress."""
 
-_CONNECT_TIMEOUT = 10.0
 _LINGER = 0.1  # After [DONE], for the body's last bytes: without them a connection is not reused.
 _ERROR_BODY_BYTES = 2**16
-_DISPENSABLE = ("tool_stream", "stream_options")
+# A run enforces `tool_choice` itself, and the list of tools has been narrowed to match.
+_DISPENSABLE = ("tool_stream", "stream_options", "tool_choice")
+_STALE_CONNECTIONS = 3  # Past that many in a row, it is this request that drops them.
+_REQUEST_IDS = ("x-request-id", "request-id", "x-log-id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ class Settings:
 
 
 class Exchange:
-    """A driver calls `begin`, `accept`, `feed` and `end` for each attempt."""
+    """A driver calls `begin`, `accept`, the `Feed` that it returns, and `end` for each attempt."""
 
     def __init__(
         self,
@@ -77,7 +79,8 @@ class Exchange:
         ]
         self._ours = (self._body.keys() & _DISPENSABLE) - set(options.get("extra_body") or ())
         self._dropped = self._ours.intersection(settings.refused_fields.get(model, ()))
-        self._retries = 0
+        self.max_retries = settings.max_retries
+        self._retries = self._stale_connections = 0
         self._shown = False
         self._reset()
 
@@ -90,14 +93,15 @@ class Exchange:
             self._taken,
         )
         self._reader = BodyReader(self._assembler, self._limits)
-        self._response: httpx.Response | None = None
+        self._response: Head | None = None
+        self._was_stale = False
         self._error_body: bytearray | None = None
         self._recording: bytearray | None = None
         self._progress: tuple[int, bool, bool] = (0, False, False)
         self.patience = self.settings.stall_timeout
 
-    def begin(self, http: httpx.Client | httpx.AsyncClient, read: float | None) -> httpx.Request:
-        """The next attempt's request; `read` is the timeout for each read."""
+    def begin(self) -> Post:
+        """The next attempt's request."""
         endpoint = self.settings.endpoint
         headers = {
             "Accept": "text/event-stream",
@@ -107,32 +111,57 @@ class Exchange:
         }
         headers |= endpoint.headers
         body = {name: value for name, value in self._body.items() if name not in self._dropped}
-        timeout = httpx.Timeout(self.settings.stall_timeout, connect=_CONNECT_TIMEOUT, read=read)
-        request = http.build_request(
-            "POST", endpoint.url, content=encode(body), headers=headers, timeout=timeout
-        )
-        request.headers.update(self._options.get("extra_headers") or {})
-        return request
+        headers |= self._options.get("extra_headers") or {}
+        headers = {name.lower(): value for name, value in headers.items()}
+        self._post = Post(endpoint.url, headers, encode(body), self.settings.stall_timeout)
+        return self._post
 
-    def accept(self, response: httpx.Response) -> bool:
-        """Take the response's head. True if a turn, rather than an error, is to follow."""
-        self._response = response
+    def accept(self, response: Head) -> Feed:
+        """Take the response's head, and return what is to take its body."""
+        self._response, headers = response, response.headers
         self._recording = bytearray() if self.settings.record_to else None
-        if not response.is_success:
+        feed: Feed = self._feed_turn
+        if not 200 <= response.status_code < 300:
+            feed = self._feed_error
             self._error_body = self._recording = bytearray()
             self.patience = min(self.patience, self.settings.finish_grace)
         elif self._dropped:
-            self.settings.refused_fields[self._model] = self._dropped
-        return response.is_success
+            self.settings.refused_fields.setdefault(self._model, set()).update(self._dropped)
+        # LiteLLM gives a turn that broke off the reason `stop`, and whole calls `tool_calls`.
+        self._assembler.names_call_endings = "x-litellm-version" in headers
+        if (encoding := headers.get("content-encoding", "").lower()) not in ("", "identity"):
+            return partial(self._feed_compressed, Inflater(encoding), feed)
+        return feed
 
-    def feed(self, data: bytes) -> list[Event] | None:
-        """The events in a read, or None if it brought no progress."""
-        if self._error_body is not None:
-            self._error_body += data
-            if len(self._error_body) < _ERROR_BODY_BYTES:
-                return None
+    @property
+    def is_refused(self) -> bool:
+        """Whether the response is an error rather than a turn."""
+        return self._error_body is not None
+
+    def _feed_error(self, data: bytes) -> list[Event] | None:
+        assert self._error_body is not None
+        self._error_body += data
+        if len(self._error_body) < _ERROR_BODY_BYTES:
+            return None
+        self.patience = 0
+        return []
+
+    def _feed_compressed(self, inflater: Inflater, feed: Feed, data: bytes) -> list[Event] | None:
+        events = None
+        try:
+            for piece in inflater.pieces(data):
+                if (more := feed(piece)) is not None:
+                    events = events or []
+                    events += more
+                if not self.patience:
+                    break
+        except zlib.error as error:
+            self.lose(OSError(f"the body could not be decompressed: {error}"))
             self.patience = 0
-            return []
+            return events or []
+        return events
+
+    def _feed_turn(self, data: bytes) -> list[Event] | None:
         assembler = self._assembler
         if assembler.ended:
             self.patience = 0
@@ -162,9 +191,11 @@ class Exchange:
 
     def lose(self, error: Exception) -> None:
         """The connection failed."""
-        if isinstance(error, httpx.ReadTimeout):
+        if isinstance(error, in_httpx("ReadTimeout")):
             self.stall()
         elif self._error_body is None:
+            # The server closed it as idle just as we took it up again, which is no fault.
+            self._was_stale = bool(self._post.is_on_old_connection) and self._response is None
             note_lost_connection(self._assembler, error)
 
     def stall(self) -> None:
@@ -184,11 +215,15 @@ class Exchange:
 
     def end(self) -> float | None:
         """Close the attempt. Returns the seconds until the next one, or None if it was the last."""
+        if self._was_stale and self._stale_connections < _STALE_CONNECTIONS:
+            self._stale_connections += 1
+            self._reset()
+            return 0
         if self._error_body is not None:
             assert self._response is not None
             body = self.settings.endpoint.redact(bytes(self._error_body))
             status = self._response.status_code
-            if status in (400, 422) and self._drop_fields_named_in(body):
+            if status in (400, 404, 422) and self._drop_fields_named_in(body):
                 self._reset()
                 return 0
             self._assembler.fail(provider_failure(json_or_text(body), status))
@@ -196,7 +231,7 @@ class Exchange:
         if not (failure and is_retried_by_client(failure, began=self._shown)):
             return None
         settings = self.settings
-        delay = retry_delay(failure, self._retries, settings.max_retries, settings.retry_delay)
+        delay = retry_delay(failure, self._retries, self.max_retries, settings.retry_delay)
         if delay is not None:
             self._reset()
             self.turn, self.last_events = None, []
@@ -204,8 +239,9 @@ class Exchange:
         return delay
 
     def _drop_fields_named_in(self, error_body: bytes) -> bool:
-        """Go on without the fields that we, not the user, added and that the server refuses."""
-        named = {name for name in self._ours - self._dropped if name.encode() in error_body}
+        """Go on without the fields that the server refuses, if we can."""
+        words = re.sub(rb"[ -]", b"_", error_body.lower())
+        named = {name for name in self._ours - self._dropped if name.encode() in words}
         self._dropped |= named
         return bool(named)
 
@@ -221,29 +257,27 @@ class Exchange:
             turn = replace(turn, error=self._describe(turn.error))
         self.turn, self.last_events = turn, [*events, TurnFinished(turn)]
         if self._recording and self.settings.record_to:
-            _record(self.settings.record_to, self.settings.endpoint.redact(bytes(self._recording)))
+            record(self.settings.record_to, self.settings.endpoint.redact(bytes(self._recording)))
         return turn
 
     def _describe(self, failure: Failure) -> Failure:
         """Add what the response's head says, and take out the key."""
-        message = self.settings.endpoint.redact(failure.message.encode()).decode()
-        if self._response is None:
-            return replace(failure, message=message)
-        headers = self._response.headers
-        request_id = headers.get("x-request-id") or headers.get("x-log-id")
+        if self._response is not None:
+            headers = self._response.headers
+            request_id = next(filter(None, map(headers.get, _REQUEST_IDS)), None)
+            failure = replace(
+                failure,
+                status=self._response.status_code,
+                request_id=excerpt(request_id, 128) if request_id else failure.request_id,
+                retry_after=read_retry_after(headers),
+            )
+
+        def hide(text: str) -> str:
+            return self.settings.endpoint.redact(text.encode()).decode()
+
         return replace(
             failure,
-            message=message,
-            status=self._response.status_code,
-            request_id=excerpt(request_id, 128) if request_id else failure.request_id,
-            retry_after=read_retry_after(headers),
+            message=hide(failure.message),
+            code=failure.code and hide(failure.code),
+            request_id=failure.request_id and hide(failure.request_id),
         )
-
-
-def _record(folder: Path, body: bytes) -> None:
-    name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(3)}.sse"
-    try:
-        with open(folder / name, "xb", opener=partial(os.open, mode=0o600)) as file:
-            file.write(body)
-    except OSError as error:  # A full disk is no reason to lose the turn.
-        _log.warning("A response was not recorded: %s", error)

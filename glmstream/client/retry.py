@@ -3,9 +3,8 @@
 import math
 import random
 import time
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-
-import httpx
 
 from glmstream.core import Failure
 
@@ -31,7 +30,7 @@ def backoff(retries_so_far: int, first_delay: float, retry_after: float | None =
     return delay if retry_after is None else retry_after + delay * 0.1
 
 
-def read_retry_after(headers: httpx.Headers) -> float | None:
+def read_retry_after(headers: Mapping[str, str]) -> float | None:
     """`Retry-After` in seconds, whether it came as seconds or as a date."""
     value = headers.get("retry-after", "")
     try:

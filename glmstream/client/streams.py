@@ -3,15 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import aclosing, closing
-from typing import Any, Self
+from typing import Self
 
-import httpx
-
-from glmstream.client.body import wire_errors
 from glmstream.client.exchange import Exchange
 from glmstream.client.pools import AsyncPools, SyncPool
+from glmstream.client.post import wire_errors
 from glmstream.client.watchdog import SocketWatchdog, TaskWatchdog
 from glmstream.core import ConfigurationError, Event, Turn, raise_if_failed
 
@@ -31,9 +29,9 @@ class _BaseStream:
 class Stream(_BaseStream):
     """One turn's events. Entering sends the request; leaving closes the connection."""
 
-    def __init__(self, exchange: Exchange, http: httpx.Client | SyncPool) -> None:
+    def __init__(self, exchange: Exchange, pool: SyncPool) -> None:
         super().__init__(exchange)
-        self._batches = _drive(exchange, http)
+        self._batches = _drive(exchange, pool)
         self._events = _flatten(self._batches, exchange)
 
     def __enter__(self) -> Self:
@@ -52,9 +50,9 @@ class Stream(_BaseStream):
 class AsyncStream(_BaseStream):
     """`Stream` for async code."""
 
-    def __init__(self, exchange: Exchange, http: httpx.AsyncClient | AsyncPools) -> None:
+    def __init__(self, exchange: Exchange, pools: AsyncPools) -> None:
         super().__init__(exchange)
-        self._batches = _adrive(exchange, http)
+        self._batches = _adrive(exchange, pools)
         self._events = _aflatten(self._batches, exchange)
 
     async def __aenter__(self) -> Self:
@@ -85,6 +83,18 @@ class AsyncStream(_BaseStream):
             emit(self._exchange.last_events)
         return self.turn
 
+    async def attempt(self, show: Callable[[list[Event]], Awaitable[None]]) -> Turn:
+        """`forward` for a caller with retries of its own: one attempt, read at `show`'s pace."""
+        self._exchange.max_retries = 0
+        try:
+            async with aclosing(self._batches) as batches:
+                async for events in batches:
+                    await show(events)
+        finally:
+            self._exchange.abandon()
+        await show(self._exchange.last_events)
+        return self.turn
+
 
 def _flatten(batches: Iterator[list[Event]], exchange: Exchange) -> Iterator[Event]:
     for events in batches:
@@ -104,26 +114,20 @@ async def _aflatten(
     raise_if_failed(exchange.turn)
 
 
-def _plain_body(response: httpx.Response) -> Any:
-    """The transport's own reads, if there is nothing to decompress. httpx's layers are not free."""
-    is_plain = "content-encoding" not in response.headers and not response.is_stream_consumed
-    return response.stream if is_plain else None
-
-
-def _drive(exchange: Exchange, pool: httpx.Client | SyncPool) -> Generator[list[Event], None, None]:
+def _drive(exchange: Exchange, pool: SyncPool) -> Generator[list[Event], None, None]:
     """Each read's events, after an empty batch that says the server has accepted the request."""
-    http = pool.http if isinstance(pool, SyncPool) else pool
     while True:
         dog = SocketWatchdog()
-        request = exchange.begin(http, read=exchange.patience)
         try:
-            with closing(http.send(request, stream=True, follow_redirects=False)) as response:
+            response, reads = pool.send(exchange.begin())
+            with closing(response):
                 dog.guard(response)
-                if exchange.accept(response):
+                feed = exchange.accept(response)
+                if not exchange.is_refused:
                     yield []
                 dog.allow(exchange.patience)
-                for data in _plain_body(response) or response.iter_bytes():
-                    if (events := exchange.feed(data)) is not None:
+                for data in reads:
+                    if (events := feed(data)) is not None:
                         dog.deadline = math.inf
                         yield events
                         if not exchange.patience:
@@ -144,27 +148,25 @@ def _drive(exchange: Exchange, pool: httpx.Client | SyncPool) -> Generator[list[
         time.sleep(delay)
 
 
-async def _adrive(
-    exchange: Exchange, pool: httpx.AsyncClient | AsyncPools
-) -> AsyncGenerator[list[Event], None]:
+async def _adrive(exchange: Exchange, pools: AsyncPools) -> AsyncGenerator[list[Event], None]:
     """Each read's events, after an empty batch that says the server has accepted the request."""
-    http = await pool.get() if isinstance(pool, AsyncPools) else pool
+    pool = await pools.get()
     loop = asyncio.get_running_loop()
     while True:
         dog = TaskWatchdog()
-        request = exchange.begin(http, read=None)
         try:
             dog.task = asyncio.current_task(loop)
             dog.allow(exchange.patience)
-            response = await http.send(request, stream=True, follow_redirects=False)
+            response, reads = await pool.send(exchange.begin())
             async with aclosing(response):
-                if exchange.accept(response):
+                feed = exchange.accept(response)
+                if not exchange.is_refused:
                     dog.deadline = math.inf
                     yield []
                 dog.task = asyncio.current_task(loop)
                 dog.allow(exchange.patience)
-                async for data in _plain_body(response) or response.aiter_bytes():
-                    if (events := exchange.feed(data)) is not None:
+                async for data in reads:
+                    if (events := feed(data)) is not None:
                         dog.deadline = math.inf
                         yield events
                         if not exchange.patience:

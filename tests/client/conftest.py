@@ -20,9 +20,9 @@ async def raw(driver, caplog):
     """Starts a `RawServer` and gives it with a default client. Afterwards, nothing may be left."""
     servers, clients = [], []
 
-    def start(*script, **options):
-        servers.append(server := RawServer(*script))
-        clients.append(client := driver.client(base_url=server.url, **options))
+    def start(*script, server=None, **options):
+        servers.append(server := server or RawServer(*script))
+        clients.append(client := driver.client(**{"base_url": server.url} | options))
         return server, client
 
     threads, tasks = set(threading.enumerate()), asyncio.all_tasks()

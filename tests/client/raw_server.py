@@ -46,7 +46,10 @@ def wait_for(event):
 class RawServer:
     """Each request takes the next list of steps: bytes to send, or a function of the socket."""
 
-    def __init__(self, *script):
+    def __init__(self, *script, greet=lambda connection: connection):
+        """`greet` makes a handshake on each new connection, and returns the socket to serve."""
+        self._greet = greet
+        self.heads = []
         self.script = list(script)
         self.connections = []
         self.requests = 0
@@ -83,9 +86,15 @@ class RawServer:
             self._spawn(self._serve, connection)
 
     def _serve(self, connection):
-        with suppress(OSError), connection, connection.makefile("rb") as reader:
-            while reader.readline():
-                reader.read(int(http.client.parse_headers(reader)["content-length"]))
+        with (
+            suppress(OSError),
+            connection,
+            self._greet(connection) as connection,
+            connection.makefile("rb") as reader,
+        ):
+            while line := reader.readline():
+                self.heads.append((line, headers := http.client.parse_headers(reader)))
+                reader.read(int(headers["content-length"]))
                 self.requests += 1
                 for step in self.script.pop(0):
                     connection.sendall(step) if isinstance(step, bytes) else step(connection)

@@ -5,6 +5,8 @@ import gzip
 import pickle
 import time
 import traceback
+import tracemalloc
+import zlib
 from email.utils import formatdate
 
 import httpx
@@ -14,7 +16,7 @@ import glmstream as g
 from glmstream.client import streams
 from glmstream.client.retry import backoff
 from glmstream.testing import Call, FakeGLM, HTTPError, Reply
-from tests.client.support import ANSWER, KEY, Mock, finish, say, sse, text_of
+from tests.client.support import ANSWER, DONE, KEY, Mock, finish, say, sse, text_of
 
 CODES = [
     (401, "1000 1001 1002 1003 1004 1005", g.AuthenticationError),
@@ -22,8 +24,8 @@ CODES = [
     (400, "1210 1211 1212 1213 1214 1215 1221 1222 1231", g.InvalidRequestError),
     (400, "1261", g.ContextFullError),
     (400, "1300 1301", g.ContentFilteredError),
-    (429, "1302 1305", g.RateLimitError),
-    (429, "1113 1308 1309 1310 1311 1313 1314 1315 1316 1321", g.QuotaError),
+    (429, "1302 1303 1305 1312", g.RateLimitError),
+    (429, "1113 1304 1308 1309 1310 1311 1313 1314 1315 1316 1321", g.QuotaError),
     (500, "1100 1120 1200 1230 1234", g.ServerError),
 ]
 RETRIED = (g.RateLimitError, g.ServerError)
@@ -157,10 +159,11 @@ async def test_usage_at_max_tokens_and_ids_in_the_history_reach_the_assembler(dr
     [
         (401, f'{{"error":{{"message":"Bad key {KEY}"}}}}'.encode()),
         (200, say("Hi") + sse({"error": {"message": f"Bad key {KEY}"}})),
+        (200, sse({"error": {"message": KEY, "code": KEY}})),
         (200, f"<p>Bearer {KEY}".encode()),
         (200, b"<p>" + b" " * 175 + KEY.encode()),
     ],
-    ids=["status", "stream", "page", "cut by the excerpt"],
+    ids=["status", "stream", "code", "page", "cut by the excerpt"],
 )
 async def test_a_key_that_the_server_quotes_is_shown_nowhere(driver, tmp_path, status, body):
     client = driver.zai(Mock(httpx.Response(status, content=body)), record_to=tmp_path)
@@ -177,8 +180,61 @@ async def test_the_turn_is_not_there_before_its_end(driver):
             _ = stream.turn
 
 
-async def test_a_body_that_was_compressed_unasked_is_read(driver):
-    body = httpx.ByteStream(gzip.compress(say("Hi") + finish("sensitive")))
-    response = httpx.Response(200, headers={"content-encoding": "gzip"}, stream=body)
-    error = await driver.error(driver.zai(Mock(response)))
-    assert (error.turn.outcome, error.turn.content) == ("filtered", "Hi")
+def encoded(encoding, body, status=200):
+    headers = {"content-encoding": encoding}
+    return Mock(httpx.Response(status, headers=headers, stream=httpx.ByteStream(body)))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("GZIP", lambda body: gzip.compress(body[:9]) + gzip.compress(body[9:])),
+    ],
+)
+async def test_a_body_that_was_compressed_unasked_is_read(driver, encoding, compress):
+    body = compress(say("Hi") * 2000 + finish() + DONE)
+    assert (await driver.turn(driver.zai(encoded(encoding, body)))).content == "Hi" * 2000
+    refusal = encoded(encoding, compress(b'{"error":{"code":"1113"}}'), 429)
+    assert type(await driver.error(driver.zai(refusal))) is g.QuotaError
+
+
+@pytest.mark.parametrize(
+    ("encoding", "status", "says"),
+    [("gzip", 200, "max_event_bytes"), ("gzip", 400, "HTTP 400"), ("gzip, gzip", 200, "gzip, g")],
+)
+async def test_the_limits_bound_what_a_compressed_body_becomes(driver, encoding, status, says):
+    body = gzip.compress(b"data: " + b"a" * 40 * 2**20, 1)
+    client = driver.zai(encoded(encoding, body, status), max_retries=0)
+    tracemalloc.start()
+    try:
+        error = await driver.error(client, limits=g.Limits(max_event_bytes=1000))
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert says in str(error)
+
+
+@pytest.mark.parametrize(("reason", "runs"), [("tool_calls", 1), ("stop", 0)])
+async def test_behind_litellm_calls_that_end_with_stop_were_cut(driver, reason, runs):
+    call = {"index": 0, "id": "a", "function": {"name": "pay", "arguments": '{"sum":1}'}}
+    body = sse({"choices": [{"delta": {"tool_calls": [call]}}]}) + finish(reason) + DONE
+    for headers, wanted in [({"X-LiteLLM-Version": "1.115"}, runs), ({}, 1)]:
+        client = driver.zai(Mock(httpx.Response(200, headers=headers, content=body)))
+        turn = await driver.turn(client) if wanted else (await driver.error(client)).turn
+        assert len(turn.tool_calls) == wanted
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [(400, "Tool choice must be auto"), (404, "No endpoints support the provided 'tool_choice'")],
+)
+async def test_a_route_that_refuses_tool_choice_is_asked_without_it(driver, status, words):
+    mock = Mock(httpx.Response(status, json={"error": {"message": words}}))
+    client = driver.zai(mock, max_retries=0)
+    tools = [{"type": "function", "function": {"name": name}} for name in "ab"]
+    for _ in range(2):
+        await driver.turn(client, tools=tools, tool_choice=tools[1])
+    assert ["tool_choice" in body for body in mock.bodies] == [True, False, False]
+    assert [tool["function"]["name"] for tool in mock.bodies[1]["tools"]] == ["b"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import multiprocessing
 import socket
 import threading
 import warnings
@@ -64,14 +65,17 @@ async def test_a_broken_stream_raises_with_what_had_come_and_is_not_retried(driv
     assert server.requests == 1
 
 
-async def test_broken_http_framing_in_mid_stream_is_a_failed_connection(driver, raw):
+@pytest.mark.parametrize("is_waiting", [True, False])
+async def test_broken_http_framing_in_mid_stream_is_a_failed_connection(driver, raw, is_waiting):
     go = threading.Event()
-    server, client = raw([BEGUN, wait_for(go), b"not a chunk size\r\n", close])
+    steps = [BEGUN, wait_for(go), b"not a chunk size\r\n", silence if is_waiting else close]
+    server, client = raw(steps, stall_timeout=30)
     async with driver.open(client) as (_, events):
         await anext(events)
         go.set()
-        await until(server.hung_up)
-        await let_the_loop_read()
+        if not is_waiting:
+            await until(server.hung_up)
+            await let_the_loop_read()
         with pytest.raises(ConnectionFailedError):
             [event async for event in events]
 
@@ -118,10 +122,67 @@ async def test_a_connection_lost_before_any_event_is_retried_then_reported(drive
     assert (await driver.turn(client)).content == "Hi"
 
 
-async def test_a_reused_connection_that_drops_is_replaced(driver, raw):
-    server, client = raw(WHOLE, [close], WHOLE)
+@pytest.mark.parametrize("ending", [close, reset])
+async def test_a_reused_connection_that_drops_is_replaced_at_no_cost(driver, raw, ending):
+    server, client = raw(WHOLE, [ending], WHOLE, max_retries=0, retry_delay=1000)
     assert [(await driver.turn(client)).content for _ in range(2)] == ["Hi", "Hi"]
     assert len(server.connections) == 2
+
+
+@pytest.mark.parametrize(
+    "script", [([close], [close]), ([HEAD, close],)], ids=["so does a new one", "after its head"]
+)
+async def test_only_a_connection_that_may_have_been_stale_is_free(driver, raw, script):
+    server, client = raw(WHOLE, *script, WHOLE, max_retries=0)
+    await driver.turn(client)
+    assert type(await driver.error(client)) is ConnectionFailedError
+    assert server.requests == 1 + len(script)
+
+
+@pytest.mark.parametrize("driver", [AsyncDriver()], ids=["async"])
+async def test_a_request_that_drops_every_connection_is_not_sent_on_all_of_them(driver, raw):
+    together = threading.Barrier(8)
+    _, client = raw(*[[lambda _: together.wait(30), *WHOLE]] * 8, *[[close]] * 4, max_retries=0)
+    await asyncio.gather(*(driver.turn(client) for _ in range(8)))
+    assert type(await driver.error(client)) is ConnectionFailedError
+
+
+@pytest.mark.parametrize("driver", [AsyncDriver()], ids=["async"])
+async def test_a_consumer_that_waits_holds_the_server_back_and_loses_nothing(driver, raw):
+    sent, piece = threading.Event(), "x" * 2**16
+    flood = [chunk(say(piece))] * 200  # More than the kernel's buffers take.
+    ending = chunk(finish() + DONE) + END
+    server, client = raw([BEGUN, *flood, lambda _: sent.set(), ending], WHOLE)
+    async with driver.open(client) as (stream, events):
+        await anext(events)
+        await asyncio.sleep(0.3)
+        assert not sent.is_set()
+        [event async for event in events]
+    assert stream.turn.content == "Hi" + piece * 200
+    assert ((await driver.turn(client)).content, len(server.connections)) == ("Hi", 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("child_closes", [False, True])
+def test_a_forked_child_leaves_its_parents_connection_alone(driver, child_closes):
+    async def in_the_child():
+        await driver.turn(client)
+        if child_closes:
+            await driver.close(client)
+        gc.collect()
+
+    with closing(RawServer(WHOLE, WHOLE, WHOLE)) as server, asyncio.Runner() as runner:
+        client = driver.client(base_url=server.url, max_retries=0, stall_timeout=20)
+        runner.run(driver.turn(client))
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: asyncio.run(in_the_child())
+        )
+        child.start()
+        child.join()
+        assert (child.exitcode, len(server.connections)) == (0, 2)
+        assert runner.run(driver.turn(client)).content == "Hi"
+        assert len(server.connections) == 2
+        runner.run(driver.close(client))
 
 
 async def test_a_refused_connection_says_what_to_check(driver):
