@@ -226,7 +226,8 @@ class Exchange:
             if status in (400, 404, 422) and self._drop_fields_named_in(body):
                 self._reset()
                 return 0
-            self._assembler.fail(provider_failure(json_or_text(body), status))
+            throttles = self.settings.endpoint.provider.throttles
+            self._assembler.fail(provider_failure(json_or_text(body), status, throttles))
         failure = self._conclude().error
         if not (failure and is_retried_by_client(failure, began=self._shown)):
             return None

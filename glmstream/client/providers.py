@@ -49,6 +49,8 @@ class Provider:
     """In Anthropic's dialect, whether to mark the stable prefix with `cache_control`."""
     renamed: Mapping[str, str | None] = field(default_factory=dict)
     """Options that have another name here, or (None) that are not accepted."""
+    throttles: tuple[str, ...] = ()
+    """Error codes that mean something else on other hosts, and here only "slow down"."""
 
     def __post_init__(self) -> None:
         if self.dialect not in ("completions", "anthropic"):
@@ -178,6 +180,7 @@ _ROWS = (
         ),
         domain="maas.aliyuncs.com",  # A host for each workspace and region.
         key_variable="DASHSCOPE_API_KEY",
+        throttles=("insufficient_quota",),
         thinking=("enable_thinking", True, False),
     ),
     replace(

@@ -238,3 +238,9 @@ async def test_a_route_that_refuses_tool_choice_is_asked_without_it(driver, stat
         await driver.turn(client, tools=tools, tool_choice=tools[1])
     assert ["tool_choice" in body for body in mock.bodies] == [True, False, False]
     assert [tool["function"]["name"] for tool in mock.bodies[1]["tools"]] == ["b"]
+
+
+@pytest.mark.parametrize(("host", "kind"), [("dashscope", g.RateLimitError), ("zai", g.QuotaError)])
+async def test_insufficient_quota_is_a_throttle_only_on_dashscope(driver, host, kind):
+    refusal = httpx.Response(429, json={"error": {"code": "insufficient_quota"}})
+    assert type(await driver.error(driver.zai(Mock(refusal), provider=host, max_retries=0))) is kind
