@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from glmstream.core import ConfigurationError, encodable
 
-DEFAULT_MODEL = "glm-5.2"
+DEFAULT_MODEL = "glm-5.3"
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:

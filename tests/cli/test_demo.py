@@ -66,7 +66,7 @@ def web_demo(monkeypatch):
 
 def test_web_serves_the_scripted_model(cli, web_demo):
     assert cli("demo", "--web").status == 0
-    web_demo.serve.assert_called_once_with(8000, "glm-5.2", None)
+    web_demo.serve.assert_called_once_with(8000, "glm-5.3", None)
 
 
 def test_web_with_live_serves_a_real_client(cli, route, web_demo):
