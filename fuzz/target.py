@@ -12,7 +12,8 @@ import atheris
 
 with atheris.instrument_imports(include=["glmstream"]):
     from fuzz.promises import check_against_the_standard_parser, cut, read_and_check
-    from fuzz.wire import call, delta, end, more, say, sse, think
+    from fuzz.test_dialects import EVENTS
+    from fuzz.wire import BEGIN, call, delta, end, more, say, sse, think
 
 CORPUS = Path(__file__).with_name("corpus")
 
@@ -53,7 +54,13 @@ def as_routing(data):
     read_rechunked(sse([call(*row) for row in rows], end()), data, argument_deltas=True)
 
 
-READINGS = [as_body, as_arguments, as_content, as_routing]
+def as_blocks(data):
+    """Each byte picks an event of Anthropic's dialect."""
+    events = [EVENTS[byte % len(EVENTS)] for byte in data]
+    read_rechunked(sse(BEGIN, events), data, argument_deltas=True)
+
+
+READINGS = [as_body, as_arguments, as_content, as_routing, as_blocks]
 MESSAGE = {"content": "hi", "tool_calls": [{"id": "a", "function": {"name": "f", "arguments": {}}}]}
 SEEDS = [
     (as_body, sse(think("hm"), say("So"), call(0, "a", "f", '{"x":'), more(0, "1}"), end())),
@@ -67,6 +74,8 @@ SEEDS = [
     (as_arguments, rb'"{\"q\":|1}"'),
     (as_content, b" <th|ink>hm</|think>so <tool_call>"),
     (as_routing, bytes([1, 1, 1, 3, 1, 0, 0, 4, 0, 0, 0, 5, 2, 2, 2, 6])),
+    (as_blocks, bytes(range(len(EVENTS)))),
+    *((as_body, sse(BEGIN, EVENTS[at : at + 6], EVENTS[-3:])) for at in range(1, 24, 5)),
 ]
 
 

@@ -114,7 +114,14 @@ def full_chunk():
     part = {"type": "thinking", "thinking": [{"text": "hm"}], "text": "", "summary": ""}
     chunk = delta("tool_calls", content=[part], refusal="", tool_calls=[entry(0, "a", "f", {})])
     choice = chunk["choices"][0]
-    choice["delta"] |= {"reasoning_content": "", "reasoning": "", "reasoning_details": [{}]}
+    detail = {"type": "reasoning.text", "text": "hm", "index": 0, "signature": ""}
+    choice["delta"] |= {
+        "reasoning_content": "",
+        "reasoning": "",
+        "reasoning_details": [detail, {**detail}],
+    }
+    choice["delta"]["annotations"] = [{"url_citation": {"url": "https://a.example", "title": "A"}}]
+    chunk |= {"web_search": [{"link": ""}], "x_groq": {"usage": {}}, "timings": {"cache_n": 1}}
     usage = {"completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 1}}
     choice |= {"message": {"tool_calls": []}, "usage": {}, "error": {}, "native_finish_reason": ""}
     return chunk | {"usage": usage, "error": {}, "code": 0, "message": "", "success": True}

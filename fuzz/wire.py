@@ -56,3 +56,39 @@ def _frame(part):
         return sse(*part)
     data = part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
     return f"data: {data}\n\n".encode(errors="backslashreplace")  # Half a pair, as JSON has it.
+
+
+BEGIN = {"type": "message_start", "message": {"id": "r1", "content": []}}
+STOP = {"type": "message_stop"}
+
+
+def start(index, type, **fields):
+    """The start of a block, in Anthropic's dialect."""
+    return {"type": "content_block_start", "index": index, "content_block": {"type": type} | fields}
+
+
+def extend(index, type, **fields):
+    """A block's delta."""
+    delta = {"type": f"{type}_delta"} | fields
+    return {"type": "content_block_delta", "index": index, "delta": delta}
+
+
+def close(index):
+    return {"type": "content_block_stop", "index": index}
+
+
+def prose_block(index, type, *pieces):
+    """A whole `text` or `thinking` block."""
+    deltas = [extend(index, type, **{type: piece}) for piece in pieces]
+    return [start(index, type, **{type: ""}), *deltas, close(index)]
+
+
+def use_block(index, id, name, *fragments, type="tool_use"):
+    """A whole call."""
+    deltas = [extend(index, "input_json", partial_json=fragment) for fragment in fragments]
+    return [start(index, type, id=id, name=name, input={}), *deltas, close(index)]
+
+
+def conclude(reason="tool_use", **usage):
+    """The stop reason and the usage, then the last event."""
+    return [{"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}, STOP]

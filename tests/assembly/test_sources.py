@@ -72,8 +72,9 @@ def recordings(captures):
     return [(row, (captures / f"{row['name']}.sse").read_bytes()) for row in rows]
 
 
-def test_real_recordings_assemble_as_indexed(captures):
-    for row, body in recordings(captures):
+@pytest.mark.parametrize("folder", ["captures", "anthropic"])
+def test_real_recordings_assemble_as_indexed(captures, folder):
+    for row, body in recordings(captures.with_name(folder)):
         reads = cut(body, range(0, len(body), 61))
         turn = read_and_check(body, reads, argument_deltas=True, **row.get("options", {}))[-1].turn
         expected = row["expect"]

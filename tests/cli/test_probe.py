@@ -150,3 +150,26 @@ def test_the_zai_key_goes_to_zai_base_url_and_no_other(cli, route, monkeypatch):
     monkeypatch.setenv("ZAI_BASE_URL", url)
     cli("probe")
     assert sent == [None, b"Bearer sk-0123456789"]
+
+
+def obeying_in_anthropics_dialect(request):
+    [block] = request["messages"][-1]["content"]
+    last = {"role": "user" if "text" in block else "tool"}
+    plain = {"messages": [last | {"content": block.get("text") or block["content"]}]}
+    match request:
+        case {"tool_choice": {"type": "tool", "name": name}}:
+            plain["tool_choice"] = {"function": {"name": name}}
+        case {"tool_choice": {"type": "any"}}:
+            plain["tool_choice"] = "required"
+        case {"tool_choice": {"disable_parallel_tool_use": True}}:
+            plain["parallel_tool_calls"] = False
+        case {"tools": [{"eager_input_streaming": True}, *_]}:
+            plain["tool_stream"] = True
+    return obeying(plain)
+
+
+def test_asks_the_same_in_anthropics_dialect(cli, route):
+    fake = FakeGLM(respond=obeying_in_anthropics_dialect)
+    ran = cli("probe", "--json", "--provider", "zai-anthropic", *route(fake))
+    passed = dict.fromkeys([*BASICS, "tool_stream"], "passed")
+    assert verdicts(ran) == passed | dict.fromkeys(SWITCHES, "enforced")

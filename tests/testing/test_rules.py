@@ -87,3 +87,32 @@ def test_an_image_has_a_fixed_price_unless_images_are_refused(connect):
     )
     refused = connect(FakeGLM("Hi", images=False)).post("/", json=body)
     assert (refused.status_code, refused.json()["error"]["code"]) == (400, "1210")
+
+
+def turns(*contents, **fields):
+    roles = ["user", "assistant"] * len(contents)
+    messages = [{"role": r, "content": c} for r, c in zip(roles, contents, strict=False)]
+    return {"model": "glm-5.3", "max_tokens": 9, "messages": messages} | fields
+
+
+TEXT = {"type": "text", "text": "Hi"}
+USE = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
+RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "Done"}
+REFUSED_BY_ANTHROPIC = [
+    (chat(USER), "max_tokens"),
+    (turns("Hi", messages=[{"role": "system", "content": "Hi"}, USER]), "unknown role"),
+    (turns(" "), "blank"),
+    (turns("Hi", [USE], "And?"), "unanswered calls"),
+    (turns("Hi", [USE], [TEXT, RESULT]), "must come first"),
+    (turns("Hi", [USE | {"input": "{}"}], [RESULT]), "JSON object"),
+    (turns("Hi", [USE | {"id": "f:0"}]), "illegal call id"),
+    (turns("Hi", [{"type": "thinking", "thinking": "Hm", "signature": "x"}]), "signature"),
+    (turns([TEXT | {"cache_control": {}}] * 5), "cache marks"),
+    (turns("Hi", tools=[{"type": "function"}]), "belongs to chat completions"),
+]
+
+
+@pytest.mark.parametrize(("body", "says"), REFUSED_BY_ANTHROPIC)
+def test_anthropics_dialect_has_rules_of_its_own(connect, body, says):
+    error = connect(FakeGLM("Hi")).post("/v1/messages", json=body).json()["error"]
+    assert (error["type"], says in error["message"]) == ("invalid_request_error", True)
