@@ -31,6 +31,8 @@ from glmstream.core import (
     Usage,
     is_from_user,
     parts_of,
+    read_edit,
+    read_error,
 )
 from glmstream.frontends.request import stated_type
 
@@ -162,6 +164,9 @@ def _turn_events(step: int, turn: Turn) -> Iterator[Event]:
 
 
 def _result(entry: ResultEntry) -> ToolResult:
-    edited = entry.arguments if entry.edited else None
+    edited = None
+    if entry.edited:  # `arguments` are missing if the call never got to the gate.
+        error = read_error(entry.content) if entry.error_code else None
+        edited = read_edit(error["error"] if error else entry.content)[0]
     shown = entry.images, entry.ui, entry.sources, edited
     return ToolResult(entry.call_id, entry.name, entry.content, entry.error_code, *shown)

@@ -1,81 +1,150 @@
-"""Any conversation, with its events lost from any point on, obeys each protocol's rules."""
+"""Any conversation, with its events lost from any point on, obeys each protocol's rules.
+
+No call is released before its turn has ended cleanly, and a reload shows what was streamed.
+"""
 
 import asyncio
+import copy
+import itertools
+from contextlib import suppress
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fuzz.test_loop import World, options, scripts, visits
-from glmstream.frontends import ag_ui, ai_sdk
-from glmstream.frontends.encoder import broken_off
+from fuzz.test_loop import scripts
+from glmstream import (
+    Agent,
+    Approve,
+    Deny,
+    GLMStreamError,
+    Output,
+    Source,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolReturn,
+    Transcript,
+    TurnFinished,
+    TurnStarted,
+    tool,
+)
+from glmstream.frontends import ChatRequest, ag_ui, ai_sdk, broken_off, openai, rounds
+from glmstream.frontends.completions import Completion
+from glmstream.testing import Call, FakeGLM, Reply
+from tests.frontends.clients import (
+    FINAL,
+    HttpAgent,
+    OpenWebUI,
+    UseChat,
+    chunks,
+    visible_messages,
+    visible_parts,
+)
 
-FINAL = {"input-error", "output-available", "output-error", "output-denied"}
-
-
-def check_ai_sdk(chunks, calls, result):
-    """`calls` has the state of the message's tool parts, and lasts as long as the message."""
-    parts, in_step, stepping = set(), set(), False
-    for chunk in chunks:
-        family, _, action = chunk["type"].partition("-")
-        if action == "step":
-            assert not parts
-            assert stepping == (family != "start")
-            for call_id in in_step if family == "reset" else ():
-                del calls[call_id]
-            in_step, stepping = set(), family != "finish"
-        elif family in ("text", "reasoning"):
-            assert stepping
-            assert (chunk["id"] in parts) == (action != "start")
-            (parts.remove if action == "end" else parts.add)(chunk["id"])
-        elif call_id := chunk.get("toolCallId"):
-            if call_id not in calls:
-                assert action in ("input-start", "input-error")
-                in_step.add(call_id)
-            assert action != "input-delta" or calls[call_id] in ("input-start", "input-delta")
-            assert calls.get(call_id) not in FINAL - {"input-error"}
-            calls[call_id] = "progress" if chunk.get("preliminary") else action
-    assert (parts, stepping) == (set(), False)
-    assert (chunks[0]["type"], chunks[-1]["type"]) == (
-        "start",
-        "error" if result.error else "finish",
-    )
-    # A call from before a pause may still show its approval, if nothing is known of it since.
-    endings = FINAL | {"approval-request", "input-available"} if result.error else FINAL
-    assert result.pending or set(calls.values()) <= endings
-
-
-def check_ag_ui(chunks, result):
-    opened = set()
-    for chunk in chunks[1:-1]:
-        family, _, action = chunk["type"].rpartition("_")
-        key = family, chunk.get("toolCallId") or chunk.get("messageId") or chunk.get("stepName")
-        if action in ("START", "STARTED"):
-            assert key not in opened
-            opened.add(key)
-        elif action in ("END", "FINISHED"):
-            opened.remove(key)
-        elif action in ("CONTENT", "ARGS", "RESULT"):
-            assert (key in opened) == (action != "RESULT")
-    ending = "RUN_ERROR" if result.error else "RUN_FINISHED"
-    assert (chunks[0]["type"], chunks[-1]["type"]) == ("RUN_STARTED", ending)
-    assert result.error or not opened
+STEERING = "One more thing"
+DECISIONS = [Approve(), Approve({"item": "edited"}), Deny("No.")]
+visits = st.tuples(
+    st.lists(st.sampled_from(DECISIONS), min_size=1, max_size=2),
+    st.none() | st.tuples(st.sampled_from(["cancel", "send"]), st.integers(0, 30)),
+)
+POSTED = openai.parse_request(
+    {
+        "messages": [{"role": "user", "content": "Go"}],
+        "tools": [{"function": {"name": "ask_user"}}],
+    },
+    {"x-openwebui-chat-id": "c"},
+)
+READ_THEN_FAIL = Reply(calls=[Call("read", {"item": "a"})] * 3, finish="network_error", delay=0.002)
 
 
-async def converse(world, visits, lost_after):
-    messages, pending, calls = [{"role": "user", "content": "Go"}], (), {}
-    for visit in visits:
-        events, result = await world.visit(messages, pending, visit)
-        lost = [*events[: lost_after % len(events)], broken_off("Lost.")]
-        for told, known in [(lost, dict(calls)), (events, calls)]:
-            chunks = ai_sdk.Encoder(continues=bool(pending)).translate(told)
-            check_ai_sdk(chunks, known, told[-1].result)
-            check_ag_ui(ag_ui.Encoder("thread", "run", []).translate(told), told[-1].result)
-        messages, pending = result.messages, result.pending
+async def handle(item: str, context: ToolContext, note: str = "none"):
+    context.progress(item)
+    await asyncio.sleep(0)
+    if item == "boom":
+        raise ToolError("Boom.")
+    return ToolReturn({"item": item}, ui=[item], sources=[Source("https://example.com", item)])
+
+
+TOOLS = [
+    tool(handle, name="write"),
+    tool(handle, name="read", read_only=True),
+    tool(handle, name="refund", needs_approval=True),
+    Tool(name="click", parameters={"type": "object"}),
+]
+
+
+async def run_once(agent, transcript, decisions, meddling):
+    action, at = meddling or (None, -1)
+    events = []
+    with suppress(GLMStreamError):
+        async with agent.stream(transcript, decisions) as run:
+            async for event in run:
+                if len(events) == at:
+                    run.cancel() if action == "cancel" else run.send(STEERING)
+                events.append(event)
+    return events, run.result
+
+
+def show(client, encoder, events):
+    """An event at a time, to see what is released when."""
+    may_release = True
+    for event in events:
+        if isinstance(event, TurnStarted | TurnFinished):
+            may_release = isinstance(event, TurnFinished) and event.turn.outcome == "tool_calls"
+        before = len(client.released)
+        for chunk in chunks(encoder.encode([event])):
+            client.take(chunk)
+        assert may_release or len(client.released) == before
+    return client
+
+
+def show_everywhere(chat, thread, so_far, events):
+    intent, entry = ("decide", None) if so_far.reply else ("send", so_far.message)
+    request = ChatRequest("c", intent, entry, request_id="r", echo=copy.deepcopy(thread.messages))
+    show(chat, ai_sdk.encoder_for(request, so_far), events)
+    show(thread, ag_ui.encoder_for(request, so_far), events)
+    encoder = openai.CardEncoder(POSTED, Completion("glm-5.3", 0))
+    encoder.catch_up(so_far)
+    cards = show(OpenWebUI(), encoder, events)
+    assert cards.ids("function_call") == cards.ids("function_call_output")
+
+
+def assert_alike(*shown):
+    """Entries do not say if a message came before or after a last attempt that failed."""
+    reloaded, streamed = (sorted(each, key=lambda it: STEERING in str(it)) for each in shown)
+    assert reloaded == streamed
+
+
+async def converse(script, visits, lost_after):
+    model = FakeGLM(*script, respond=lambda _: "Done.", fragment_size=7)
+    agent = Agent("glm-5.3", TOOLS, client=model.async_client())
+    transcript, pending, thread = Transcript(), (), HttpAgent([])
+    for replies, meddling in visits:
         if not pending:
-            messages, calls = [*messages, {"role": "user", "content": "Go on"}], {}
+            transcript, chat = transcript.add("Go"), UseChat()
+            thread.messages.append({"id": transcript.entries[-1].id, **transcript.messages[-1]})
+        decisions = {
+            call.id: reply if call.needs == "approval" else Output("clicked")
+            for call, reply in zip(pending, itertools.cycle(replies))
+        }
+        so_far = rounds(transcript.entries)[-1]
+        events, result = await run_once(agent, transcript, decisions, meddling)
+        lost = [*events[: lost_after % len(events)], broken_off("Lost.")]
+        show_everywhere(copy.deepcopy(chat), copy.deepcopy(thread), so_far, lost)
+        show_everywhere(chat, thread, so_far, events)
+
+        transcript, pending = result.transcript, result.pending
+        reloaded = ai_sdk.to_messages(rounds(transcript.entries), pending)[-1]
+        assert reloaded["metadata"] == chat.metadata
+        assert_alike(visible_parts(reloaded["parts"]), visible_parts(chat.parts))
+        if not pending:
+            assert {part["state"] for part in chat.calls.values()} <= FINAL
+            reloaded = ag_ui.to_messages(rounds(transcript.entries))
+            assert_alike(visible_messages(reloaded), visible_messages(thread.messages))
 
 
 @settings(max_examples=max(200, settings().max_examples))
-@given(scripts, options, st.lists(visits, min_size=2, max_size=4), st.integers(0, 200))
-def test_every_stream_is_in_order_and_closes_what_it_opens(script, options, visits, lost_after):
-    asyncio.run(converse(World(script, options), visits, lost_after))
+@given(scripts, st.lists(visits, min_size=2, max_size=4), st.integers(0, 200))
+@example([READ_THEN_FAIL], [([Approve()], None)], 0)
+def test_every_stream_is_in_order_and_equals_its_reload(script, visits, lost_after):
+    asyncio.run(converse(script, visits, lost_after))

@@ -219,38 +219,39 @@ class Encoder(Translator):
         self._send("CUSTOM", name="context_trimmed", value={"summarized": event.summarized})
 
     def _end_run(self, result: RunResult) -> None:
-        usage = {
-            "inputTokens": result.usage.prompt_tokens,
-            "outputTokens": result.usage.completion_tokens,
-            "totalTokens": result.usage.total_tokens,
-            "reasoningTokens": result.usage.reasoning_tokens,
-            "cachedInputTokens": result.usage.cached_tokens,
-        }
-        # An outcome names one kind. Approvals wait behind the browser's calls, so those go first.
-        asked = [each for each in result.pending if each.needs == "output"] or [*result.pending]
-        for pending in asked:
-            if pending.id in self._open:
-                self._release(pending.call)
-        if not (asked and asked[0].needs == "approval"):
-            # After a success, clients run every call that has no result. Others must be gone.
-            self._thread.remove_calls(self._open)
         if result.error:
-            if self._open:
+            if self._open:  # Their turn never became part of the conversation.
+                self._thread.remove_calls(self._open)
                 self._snapshot()
             message = self._error_text(result.error)
-            self._send("RUN_ERROR", message=message, code=result.outcome, usage=[usage])
+            self._send("RUN_ERROR", message=message, code=result.outcome, usage=_usage(result))
             return
-        if self._open:
-            self._end_unreleased(list(self._open))
+        outcome = self._ask(result.pending)
         self._end_step()
         output = {} if result.output is None else {"output": jsonable(result.output)}
         self._send(
             "RUN_FINISHED",
             **self._run,
-            outcome={"type": "cancelled"} if result.outcome == "cancelled" else _outcome(asked),
+            outcome={"type": "cancelled"} if result.outcome == "cancelled" else outcome,
             result={"outcome": result.outcome} | output,
-            usage=[usage],
+            usage=_usage(result),
         )
+
+    def _ask(self, pending: Sequence[PendingCall]) -> Chunk:
+        """End the open calls, and give the outcome, which can ask for only one kind of answer."""
+        outputs = [each.id for each in pending if each.needs == "output"]
+        for each in pending:
+            if each.id in self._open and (each.id in outputs or not outputs):
+                self._release(each.call)
+        is_interrupt = bool(pending and not outputs)
+        # After a success, clients run every call that has no result. So the others must go.
+        withheld = set() if is_interrupt else self._thread.unanswered() - set(outputs)
+        self._thread.remove_calls(withheld)
+        if self._open or withheld:
+            self._end_unreleased(list(self._open))
+        if is_interrupt:
+            return {"type": "interrupt", "interrupts": list(map(_interrupt, pending))}
+        return {"type": "success"} | ({"pendingToolCallIds": outputs} if outputs else {})
 
 
 def encoder_for(request: ChatRequest, so_far: Round, error_text: ErrorText = masked) -> Encoder:
@@ -267,12 +268,15 @@ def _is_browsers_own(message: Chunk) -> bool:
     return bool(message.get("error")) or isinstance(message.get("content"), list)
 
 
-def _outcome(asked: list[PendingCall]) -> Chunk:
-    if not asked:
-        return {"type": "success"}
-    if asked[0].needs == "output":
-        return {"type": "success", "pendingToolCallIds": [each.id for each in asked]}
-    return {"type": "interrupt", "interrupts": [_interrupt(each) for each in asked]}
+def _usage(result: RunResult) -> list[Chunk]:
+    counts = {
+        "inputTokens": result.usage.prompt_tokens,
+        "outputTokens": result.usage.completion_tokens,
+        "totalTokens": result.usage.total_tokens,
+        "reasoningTokens": result.usage.reasoning_tokens,
+        "cachedInputTokens": result.usage.cached_tokens,
+    }
+    return [counts]
 
 
 def _interrupt(pending: PendingCall) -> Chunk:

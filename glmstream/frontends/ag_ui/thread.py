@@ -79,6 +79,11 @@ class Thread:
         if holder := self.holder():
             holder["toolCalls"] = [call for call in _calls(holder) if call["id"] not in call_ids]
 
+    def unanswered(self) -> set[str]:
+        """The calls without a result, in the last message that has any calls."""
+        calls = _calls(self.holder() or {})
+        return {call["id"] for call in calls if not self.result(call["id"])}
+
     def edit_call(self, call_id: str, name: str, arguments: str) -> None:
         """Give a call other arguments."""
         if holder := self.holder(call_id):
