@@ -25,6 +25,7 @@ from glmstream import (
     ToolProgress,
     ToolResult,
     ToolRunning,
+    Transcript,
     TurnFinished,
     TurnStarted,
     event_from_json,
@@ -36,8 +37,9 @@ from tests.agent.support import assert_valid, of, status
 
 WRITES = {"write", "append", "refund"}
 NEED_APPROVAL = {"refund", "peek"}
-GOOD = ['{"item":"a"}', '{"item":"b"}', '{"item":"slow"}', '{"item":"boom"}']
-BAD = ['{"item":"forbidden"}', '{"item":1}', '{"item":"a', '{"item":"a"}{"item":"b"}', ""]
+GOOD = ['{"item":"a"}', '{"item":"b"}', '{"item":"slow"}', '{"item":"boom"}', '{"item":"crash"}']
+CRASHES = [KeyError, TimeoutError, ConnectionResetError, SystemExit, asyncio.CancelledError]
+BAD = ['{"item":"forbidden"}', '{"item":[]}', '{"item":"a', '{"item":"a"}{"item":"b"}', ""]
 FAILURES = [{"finish": reason} for reason in ("network_error", "length", "sensitive")]
 FAILURES += [{"fault": fault} for fault in ("cut", "reset", "garbage", "error")]
 
@@ -67,7 +69,7 @@ scripts = st.lists(
     mostly(turns, st.sampled_from([Drop(), HTTPError(429, "1305"), Reply(), Reply("Hello.")])),
     min_size=1,
     max_size=4,
-)
+).flatmap(lambda script: mostly(st.just(script), st.just(script * 3)))  # A model that loops.
 options = st.fixed_dictionaries(
     {}, optional={"parallel_tool_calls": st.booleans(), "max_calls": st.integers(3, 9)}
 )
@@ -81,6 +83,8 @@ class Visit:
     stop_on: type | None
     stop_after: int
     stop_delay: int
+    gently: bool
+    as_transcript: bool
 
 
 visits = st.builds(
@@ -89,6 +93,8 @@ visits = st.builds(
     stop_on=st.none() | st.sampled_from([object, TurnFinished, ToolRunning, ToolResult]),
     stop_after=st.integers(0, 2) | st.integers(0, 30),
     stop_delay=st.integers(0, 4),
+    gently=st.booleans(),
+    as_transcript=st.booleans(),
 )
 
 
@@ -102,6 +108,7 @@ class World:
         self.approved, self.supplied = set(), set()
         self.started, self.succeeded, self.running = [], set(), set()
         self.saved = {}
+        self.effects = []  # Since the user spoke: each write that may have happened, and its key.
         self.faults = []  # The loop would mask an assertion in a tool or a checkpoint.
         self.serial = options.get("parallel_tool_calls") is False
         self.model = FakeGLM(*map(self._number, script), respond=lambda _: "Done.", fragment_size=7)
@@ -137,6 +144,9 @@ class World:
     async def handle(self, item: str, context: ToolContext):
         call = self.calls[context.call_id]
         self._check_start(call)
+        if call.name in WRITES:
+            self._check_repeat(call, context.idempotency_key)
+        happened = True
         self.started.append(call.id)
         self.running.add(call.id)
         try:
@@ -144,10 +154,27 @@ class World:
                 await asyncio.sleep(0)
             context.progress(item)
             if item == "boom":
+                happened = False
                 raise ToolError("Boom.")
+            if item == "crash":
+                raise CRASHES[len(self.started) % len(CRASHES)]
             self.succeeded.add(call.id)
         finally:
             self.running.remove(call.id)
+            if happened and call.name in WRITES:
+                self.effects.append((call, context.idempotency_key))
+
+    def _check_repeat(self, call, key):
+        names = [(each.name, each.arguments) for each, _ in self.effects]
+        same = [at for at, each in enumerate(names) if each == (call.name, call.arguments)]
+        keys = {self.effects[at][1] for at in same}
+        if call.name == "append" or not same:
+            self.expect(key not in [each for _, each in self.effects], "a new write has a new key")
+            return
+        self.expect(keys == {key}, "a repeat has the first one's key")
+        self.expect(self.effects[same[-1]][0].id in self.succeeded, "no uncertain write twice")
+        is_new = [names[at] not in names[:at] for at in range(same[-1] + 1, len(names))]
+        self.expect(any(is_new), "no repeat, until a new write has come between")
 
     def _check_start(self, call):
         expect, earlier = self.expect, [self.calls[each] for each in self.earlier[call.id]]
@@ -166,17 +193,18 @@ class World:
         expect(not self.running and not later, "a write waits, and holds back what follows")
         expect(self.saved.get(call.id) == "outcome_unknown", "a write is on record first")
         done = self.succeeded | self.supplied
-        effects = {(each.name, each.arguments) for each in earlier if each.id in done}
-        expect(call.name == "append" or (call.name, call.arguments) not in effects, "no repeat")
+        effects = {(each.name, each.arguments) for each, _ in self.effects}
         for each in earlier:
             is_repeat = each.name != "append" and (each.name, each.arguments) in effects
+            is_repeat &= self.saved[each.id] == "not_run"
             is_read = each.name in ("read", "peek")
             expect(is_read or is_repeat or each.id in done, "no write after one that failed")
 
     async def checkpoint(self, messages):
         await asyncio.sleep(0)
         try:
-            self.saved = self.check_history(messages)
+            self.last_saved = messages
+            self.saved = self.check_history(Transcript(messages).closed("paused").messages)
         except Exception as fault:
             self.faults.append(fault)
 
@@ -203,6 +231,7 @@ class World:
             elif reply == "yes":
                 decisions[call.id] = Output("clicked")
                 self.supplied.add(call.id)
+                self.effects.append((self.calls[call.id], None))
         return decisions
 
     async def visit(self, messages, pending, visit):
@@ -214,8 +243,9 @@ class World:
                     if isinstance(event, visit.stop_on or ()) and next(seen) == visit.stop_after:
                         for _ in range(visit.stop_delay):
                             await asyncio.sleep(0)
-                        run.cancel()
+                        run.stop() if visit.gently else run.cancel()
         assert not self.faults
+        assert self.last_saved == run.result.messages
         assert (self.running, self.model.open_streams) == (set(), 0)
         assert asyncio.all_tasks() == {asyncio.current_task()}
         return events, run.result
@@ -245,12 +275,16 @@ async def converse(world, visits):
         check_events(events, result)
         told.update(event.id for event in of(ToolResult, events))
         messages, pending = json.loads(json.dumps(result.messages)), result.pending
+        stored = Transcript.from_json(result.transcript.to_json())
+        assert stored == result.transcript
         assert bool(pending) == (result.outcome == "paused")
         assert told == Counter(each["tool_call_id"] for each in messages if each["role"] == "tool")
         if not pending:
             said = world.check_history(messages)
             assert all(said[call_id] == "ok" for call_id in world.supplied)
             messages.append({"role": "user", "content": "Go on"})
+            stored, world.effects = stored.add("Go on"), []
+        messages = stored if visit.as_transcript else messages
     world.model.script.clear()
     last = await world.agent.run([*messages, {"role": "user", "content": "Never mind"}])
     world.check_history(last.messages)

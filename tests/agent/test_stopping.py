@@ -10,13 +10,15 @@ from glmstream import (
     Agent,
     AsyncClient,
     ContentDelta,
+    Failure,
     RunError,
+    StreamInterruptedError,
     ToolCallFailed,
     ToolCallReady,
     ToolResult,
 )
 from glmstream.testing import FakeGLM, Reply
-from tests.agent.support import assert_valid, calls, of, statuses, watch
+from tests.agent.support import assert_valid, calls, of, scripted, statuses, watch
 
 
 @pytest.mark.parametrize(
@@ -128,3 +130,37 @@ async def test_a_write_that_cannot_be_recorded_does_not_start(shop):
     result = raised.value.result
     assert (result.outcome, statuses(result.messages)) == ("internal_error", "not_run")
     assert (shop.ran, type(raised.value.__cause__)) == ([], OSError)
+
+
+async def test_a_gentle_stop_lets_a_started_write_finish_and_no_other_begin():
+    began, go_on, ran = asyncio.Event(), asyncio.Event(), []
+
+    async def write(item: str):
+        began.set()
+        await go_on.wait()
+        ran.append(item)
+
+    failure = Failure("interrupted", "The server is shutting down.")
+    async with scripted([write], calls("write:a", "write:b")).stream("Go") as run:
+        await began.wait()
+        run.stop(failure)
+        go_on.set()
+        with pytest.raises(StreamInterruptedError, match="shutting down"):
+            await run.wait()
+    assert (ran, statuses(run.result.messages)) == (["a"], "ok not_run")
+
+
+async def test_a_cancel_does_not_keep_text_that_moderation_stopped():
+    ended = asyncio.Event()
+
+    async def body():
+        yield b'data: {"choices":[{"delta":{"content":"Rude"},"finish_reason":"sensitive"}]}\n\n'
+        ended.set()
+        await asyncio.Event().wait()
+
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, content=body()))
+    client = AsyncClient("key", "http://127.0.0.1", None, httpx.AsyncClient(transport=transport))
+    async with Agent("glm-5.3", client=client).stream("Go") as run:
+        await ended.wait()
+    assert (run.result.outcome, run.result.text) == ("cancelled", "")
+    assert "Rude" not in run.result.transcript.to_json()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import signal
 import subprocess
 import sys
 import threading
@@ -127,3 +128,18 @@ def test_real_recordings_drive_a_real_tool(captures):
     assert turn["reasoning_content"].endswith("Then call weather.")
     assert result["tool_call_id"] == turn["tool_calls"][0]["id"]
     assert (run.result.usage.prompt_tokens, run.result.usage.reasoning_tokens) == (555, 26)
+
+
+def test_ctrl_c_in_run_sync_brings_the_history():
+    def write(item: str):
+        if item == "b":
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    agent = scripted([write], calls("write:a", "write:b"), Reply(fault="stall"))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as raised:
+            agent.run_sync("Go")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert statuses(raised.value.result.messages) in ("ok ok", "ok outcome_unknown")
