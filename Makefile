@@ -20,7 +20,7 @@ test: $(VENV)/.group-test
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict glmstream
+	$(BIN)/mypy --strict glmstream tests/public_usage.py
 	$(BIN)/lint-imports
 
 fuzz: $(VENV)/.group-test $(VENV)/.group-fuzz

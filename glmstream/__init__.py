@@ -172,13 +172,15 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    # These layers load on first use, so that `Assembler` alone costs no httpx or pydantic.
-    if name in __all__:
-        for layer in ("tools", "client", "agent"):
-            if hasattr(module := import_module(f"glmstream.{layer}"), name):
-                return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'glmstream' has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        # These layers load on first use, so that `Assembler` alone costs no httpx or pydantic.
+        if name in __all__:
+            for layer in ("tools", "client", "agent"):
+                if hasattr(module := import_module(f"glmstream.{layer}"), name):
+                    return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'glmstream' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,8 +1,10 @@
 """What `import glmstream` offers, and what it costs."""
 
+import ast
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -47,3 +49,16 @@ def test_a_missing_extra_is_named():
 def test_a_client_keyword_on_an_agent_is_pointed_to_the_client(keyword):
     with pytest.raises(TypeError, match=rf"AsyncClient\({keyword}="):
         glmstream.Agent("glm", **{keyword: None})
+
+
+def test_a_layer_is_imported_through_its_init():
+    root = Path(glmstream.__file__).parent
+    reaching = [
+        (str(file.relative_to(root)), node.module)
+        for file in root.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("glmstream.")
+        if node.module.count(".") > 1
+        and node.module.split(".")[1] != file.relative_to(root).parts[0]
+    ]
+    assert reaching == []

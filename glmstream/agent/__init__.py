@@ -1,7 +1,7 @@
 """The tool loop: steps, attempts, the window, the order of calls, and subscribers."""
 
 from glmstream.agent.agent import Agent
-from glmstream.agent.attempts import Chances, Retry, Verdict, decide
+from glmstream.agent.attempts import Chances, Retry, Verdict, decide, judge
 from glmstream.agent.log import EventLog, Subscription
 from glmstream.agent.output import FINAL_ANSWER
 from glmstream.agent.run import Run
@@ -24,6 +24,7 @@ __all__ = [
     "Verdict",
     "Window",
     "decide",
+    "judge",
     "stored_calls",
     "turn_entry",
 ]

@@ -63,7 +63,7 @@ def giving_up(outcome: RunOutcome, *, retryable: bool = False) -> Verdict:
 
 def decide(turn: Turn, chances: Chances) -> Verdict | Retry | None:
     """None if the turn is kept and the run goes on."""
-    verdict = _judge(turn, chances)
+    verdict = judge(turn, chances.tools, must_call=chances.must_call)
     if not (verdict and (failure := verdict.failure)):
         return verdict
     if failure.kind == "context_full":
@@ -87,21 +87,22 @@ def has_begun(turn: Turn) -> bool:
     return bool(turn.reasoning or turn.content or turn.tool_calls or turn.failed_calls)
 
 
-def _judge(turn: Turn, chances: Chances) -> Verdict | None:
+def judge(turn: Turn, tools: Container[str], *, must_call: bool) -> Verdict | None:
+    """What a turn amounts to. None if it has calls to run, or is to be continued."""
     if turn.error and turn.outcome != "tool_calls":
         return Verdict(turn.outcome, turn.error)
     if turn.outcome == "length":
-        cut_only_text = turn.content.strip() and not turn.failed_calls and not chances.must_call
+        cut_only_text = turn.content.strip() and not turn.failed_calls and not must_call
         return Verdict("length") if cut_only_text else giving_up("length")
     if turn.unfinished:
         return None
     if turn.outcome == "empty":
         return giving_up("empty", retryable=True)
-    if chances.must_call and not any(call.name in chances.tools for call in turn.calls):
+    if must_call and not any(call.name in tools for call in turn.calls):
         return giving_up("tool_choice_ignored", retryable=True)
     if turn.outcome == "tool_calls":
         return None
-    if _ends_in_markup(turn.content, chances.tools):
+    if _ends_in_markup(turn.content, tools):
         return giving_up("tool_markup", retryable=True)
     return Verdict("answer")
 

@@ -27,7 +27,6 @@ from glmstream.core import (
     ToolCall,
     Turn,
 )
-from glmstream.tools import effective_arguments
 
 logger = logging.getLogger("glmstream")
 _PAUSED = Verdict("paused")
@@ -37,7 +36,7 @@ class Driver:
     """`run` never raises: every way out ends in an `EndEntry` and `RunFinished`."""
 
     def __init__(self, state: RunState, decisions: Mapping[str, Decision]) -> None:
-        self.log, self.inbox = state.log, Inbox()
+        self.log, self.inbox, self.setup = state.log, Inbox(), state.setup
         self.result: RunResult | None = None
         self.crash: Exception | None = None
         self._state, self._decisions = state, decisions
@@ -160,7 +159,7 @@ class Driver:
             return False
         for call in stored_calls(turn.message):
             if call.name == tool.name and isinstance(call, ToolCall):
-                self._output = tool.validate(effective_arguments(tool, call))[1]["arguments"]
+                self._output = tool.validate(call.text or "{}")[1]["arguments"]
                 self._asker.text = call.text
                 return True
         return False

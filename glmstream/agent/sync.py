@@ -13,6 +13,7 @@ from glmstream.agent.log import SyncSubscription
 from glmstream.agent.portal import background_loop
 from glmstream.agent.run import HANDLER_PATIENCE, BaseRun, E, Handler, logged, raise_if_run_failed
 from glmstream.core import Event, OutputT, RunResult
+from glmstream.tools import check_not_blocking
 
 
 class SyncRun(BaseRun[OutputT]):
@@ -24,6 +25,7 @@ class SyncRun(BaseRun[OutputT]):
         self._handlers: dict[threading.Thread, SyncSubscription] = {}
 
     def __enter__(self) -> Self:
+        check_not_blocking(self._driver.setup.tools.values())
         with ExitStack() as stack:
             home = stack.enter_context(background_loop())
             self._enter(home)

@@ -26,6 +26,7 @@ from glmstream.core import (
 KEPT_SHARE = 0.6
 SUMMARY_SHARE = 0.1
 _SHORTEST_CLIP = 200
+_MARK = 160  # Bytes that a result takes beside its text: its call's id, and the mark of the cut.
 _SHORTEST_RANDOM_ID = 20  # Longer call ids do not come twice.
 
 
@@ -87,10 +88,10 @@ def _clip_newest(view: View, target: int, limit: int) -> CutEntry:
     room = max(target - rest, (target - floor) // 2) * BYTES_PER_TOKEN
     clipped = dict(view.cut.clipped)
     for left, result in zip(range(len(results), 0, -1), sorted(results, key=_bytes), strict=True):
-        share, size = max(room // left, _SHORTEST_CLIP), _bytes(result)
+        share, size = max(room // left - _MARK, _SHORTEST_CLIP), _bytes(result)
         if size > share + _SHORTEST_CLIP:  # Short ones stay whole, and leave the others more.
             clipped[result.id] = len(result.content) * share // size
-        room -= min(size, share)
+        room -= min(size, share) + _MARK
     return replace(view.cut, clipped=clipped)
 
 

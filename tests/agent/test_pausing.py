@@ -114,7 +114,7 @@ async def test_authorize_sees_valid_calls_with_their_defaults_and_deps(shop):
         seen.append((call.name, call.arguments, deps))
         return call.name == "read"
 
-    turn = calls(("read", {"item": 1}), ("read", {}), "refund:a")
+    turn = calls(("read", {"item": []}), ("read", {}), "refund:a")
     result = await shop.agent(turn, authorize=authorize).run("Go", deps="ann")
     assert seen == [("read", {"item": "default"}, "ann"), ("refund", {"item": "a"}, "ann")]
     assert statuses(result.messages) == "invalid_arguments ok unauthorized"

@@ -17,7 +17,7 @@ from glmstream import (
 from tests.agent.support import assert_valid, calls, contents, of, scripted, statuses, watch
 
 CUT = ("write", '{"item": "a')
-WRONG = ("write", {"item": 1})
+WRONG = ("write", {"item": []})
 
 
 @pytest.mark.parametrize(

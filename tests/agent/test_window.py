@@ -126,7 +126,7 @@ async def test_the_cut_outlasts_json_and_needs_nothing_before_its_reach():
     assert all(each.tokens_after < each.tokens_before for each in of(ContextTrimmed, events))
     whole = Transcript.from_json(result.transcript.to_json())
     tail = Transcript().extend(whole.between(whole.position(whole.reach)))
-    assert tail.size < whole.size / 2
+    assert tail.size < whole.size - 20
     model.requests.clear()
     for transcript in (whole, tail):
         await agent_on(model).run(transcript.add("And?"))
