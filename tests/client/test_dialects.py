@@ -79,8 +79,13 @@ def test_a_full_request_fits_the_types_of_anthropics_sdk(provider):
         result("a"),
         result("functions.look:1", error_content("tool_failed", "Offline.")),
         tools=[look, {"type": "web_search_20250305", "name": "web_search"}],
-        thinking=True, reasoning_effort="high", stop="END", user="u-1",
-        tool_choice="required", parallel_tool_calls=False, response_format=schema,
+        thinking=True,
+        reasoning_effort="high",
+        stop="END",
+        user="u-1",
+        tool_choice="required",
+        parallel_tool_calls=False,
+        response_format=schema,
     )
     check_types(body)
     assert body["tool_choice"] == {"type": "any", "disable_parallel_tool_use": True}
