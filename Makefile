@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install -qq
-EVERYTHING := --editable '.[web,redis,mcp,otel]'
+EVERYTHING := --editable '.[web,postgres,redis,mcp,otel]'
 SECONDS_TO_FUZZ ?= 600
 
 .PHONY: demo web test lint fuzz bench

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Receive
+from starlette.types import Message, Receive, Scope
 
 from glmstream.core import dumps
 from glmstream.frontends import RequestError
@@ -86,6 +86,15 @@ def parse_json(body: bytes) -> Any:
 async def read_json(request: Request, max_bytes: int) -> Any:
     """The value of the request's body."""
     return parse_json(await read_body(request, max_bytes))
+
+
+def with_body(scope: Scope, body: bytes) -> Request:
+    """A request whose body can be read, though the connection's has been."""
+
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return Request(scope, receive)
 
 
 async def disconnected(receive: Receive) -> None:

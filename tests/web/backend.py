@@ -16,6 +16,7 @@ from fastapi import FastAPI
 from glmstream import Agent, Tool, ToolContext, tool
 from glmstream.testing import Call, FakeGLM, HTTPError, Reply
 from glmstream.web import SQLiteStore, chat_app
+from glmstream.web.postgres import PostgresStore
 from glmstream.web.redis import RedisStore
 
 REASONING = "Think 想\n carefully. "
@@ -24,6 +25,10 @@ LOCATE = {
     "parameters": {"type": "object", "properties": {"precise": {"type": "boolean"}}},
 }
 SIGN = Tool(name="sign", parameters={"type": "object", "properties": {}}, needs_approval=True)
+
+
+def is_prompt(message):
+    return message["role"] == "user" and not str(message["content"]).startswith("[Note")
 
 
 def calling(*calls, **options):
@@ -70,7 +75,7 @@ def scenes(order):
 
 class Backend:
     def __init__(self, folder, store, **options):
-        self.folder = folder
+        self.folder, self.store = folder, store
         self.asked = Counter()
         self.model = FakeGLM(respond=self.respond)
         self.agent = Agent(
@@ -83,7 +88,7 @@ class Backend:
             self.agent,
             identify=lambda request: request.headers.get("x-user"),
             store=store,
-            **options,
+            **{"drain_seconds": 0} | options,
         )
         self.app = FastAPI(lifespan=self.chats.lifespan)
         self.app.mount("/api", self.chats)
@@ -92,10 +97,11 @@ class Backend:
 
     def respond(self, request):
         messages = request["messages"]
-        at = max(n for n, message in enumerate(messages) if message["role"] == "user")
+        at = max(n for n, message in enumerate(messages) if is_prompt(message))
         prompt = messages[at]["content"]
-        scene, order = prompt.split() if isinstance(prompt, str) else ("say", "")
-        self.asked[prompt if order else ""] += 1
+        prompt = prompt if isinstance(prompt, str) else prompt[0]["text"]
+        scene, order = prompt.split()
+        self.asked[prompt] += 1
         at_last_part = self.asked[prompt] == 1 + scene.count(",")
         if scene.endswith(",fail") and at_last_part:
             return Reply("Void text", finish="model_context_window_exceeded")
@@ -155,7 +161,8 @@ def effects(folder, order):
 
 
 def open_store(url, **options):
-    return (RedisStore if url.startswith("redis:") else SQLiteStore)(url, **options)
+    kinds = {"redis": RedisStore, "postgresql": PostgresStore}
+    return kinds.get(url.partition(":")[0], SQLiteStore)(url, **options)
 
 
 if __name__ == "__main__":

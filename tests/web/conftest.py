@@ -1,42 +1,87 @@
+import os
+import shutil
 import socket
 import subprocess
+import tempfile
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
+from glob import glob
 
 import pytest
 import redis
 
 from conftest import program
+from glmstream.core import new_id
 from glmstream.testing import serve
 from tests.web.backend import Backend, open_store
 from tests.web.support import Browser
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running_redis(folder, port, *options):
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen([*command, *options], cwd=folder, stdout=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None and not answers(port):
+                time.sleep(0.02)
+            yield f"redis://127.0.0.1:{port}"
+        finally:
+            server.kill()
+
+
+def answers(port):
+    try:
+        with redis.Redis("127.0.0.1", port, retry=None) as client:
+            return client.ping()
+    except redis.ConnectionError:
+        return False
+
+
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    server = subprocess.Popen(
-        command, cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL
-    )
-    while server.poll() is None:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                break
-        time.sleep(0.02)
-    yield f"redis://127.0.0.1:{port}"
-    server.terminate()
-    server.wait()
+    with running_redis(tmp_path_factory.mktemp("redis"), free_port(), "--appendonly", "yes") as url:
+        yield url
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Gives a function that makes a schema, and returns a URL that uses it."""
+    programs = os.path.dirname(program(*glob("/usr/lib/postgresql/*/bin/initdb"), "initdb"))
+    user, port = "postgres" if os.geteuid() == 0 else None, free_port()  # It will not run as root.
+    url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
+
+    def run(name, *arguments):
+        command = [f"{programs}/{name}", *arguments]
+        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+    def new_schema():
+        run("psql", url, "-c", f"CREATE SCHEMA {(schema := f's{new_id()}')}")
+        return f"{url}?search_path={schema}"
+
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, user or os.geteuid())
+        run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "--no-sync")
+        run("pg_ctl", "-D", "data", "-l", "log", "start", "-o", f"-p {port} -h 127.0.0.1 -k '' -F")
+        yield new_schema
+        run("pg_ctl", "-D", "data", "stop", "-m", "immediate")
+
+
+@pytest.fixture
 def store_url(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "chats.db")
-    with redis.Redis.from_url(url := request.getfixturevalue("redis_server")) as client:
-        client.flushall()
-    return url
+    """SQLite, unless the test is marked `on_every_store`."""
+    match getattr(request, "param", "sqlite"):
+        case "postgres":
+            return request.getfixturevalue("postgres_server")()
+        case "redis":
+            with redis.Redis.from_url(url := request.getfixturevalue("redis_server")) as client:
+                client.flushall()
+            return url
+    return str(tmp_path / "chats.db")
 
 
 @pytest.fixture

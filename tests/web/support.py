@@ -3,11 +3,15 @@ import json
 from contextlib import asynccontextmanager
 
 import httpx
+import pytest
 from httpx_sse import EventSource
 
 from tests.web.backend import effects
 
 BOB = {"x-user": "bob"}
+on_every_store = pytest.mark.parametrize(
+    "store_url", ["sqlite", "postgres", "redis"], indirect=True
+)
 
 
 class Browser(httpx.AsyncClient):

@@ -36,7 +36,7 @@ async def test_another_site_cannot_stop_a_run_with_a_form(ann):
 
 
 async def test_one_run_for_a_chat_and_a_few_for_a_user(launch):
-    ann = await launch(max_runs_per_user=2)
+    ann = await launch(max_runs_per_user=2, on_busy="reject")
     await ann.leave_at("tool_progress", "hold")
     assert (await ann.say("say")).status_code == 409
     await ann.leave_at("tool_progress", "hold", chat="second")
@@ -79,7 +79,7 @@ async def test_a_message_sent_twice_is_answered_once(ann):
     assert len(ann.effects) == 1
 
 
-async def test_regenerating_keeps_writes_and_drops_the_rest(ann):
+async def test_regenerating_repeats_reads_but_no_write(ann):
     await ann.say("note", id="m1")
     await ann.say("lookup", id="m2")
     await ann.say("lookup", id="m2", replace=True)
@@ -104,7 +104,7 @@ async def test_attachments_reach_the_model_and_come_back(ann):
     sent = ann.backend.model.requests[0]["messages"][0]["content"]
     assert sent[1] == {"type": "image_url", "image_url": {"url": url}}
     shown = (await ann.history(format="ai-sdk"))["messages"][0]["parts"]
-    assert shown[1] == {"type": "file", "mediaType": "image/png", "url": url}
+    assert shown[0] == {"type": "file", "mediaType": "image/png", "url": url}
     local = {"url": "file:///secret.png", "media_type": "image/png"}
     assert (await ann.say("say", files=[local])).status_code == 400
 

@@ -3,7 +3,6 @@
 import asyncio
 from unittest.mock import AsyncMock
 
-from glmstream.agent.log import EventLog
 from tests.web.support import error_codes, events, result, until
 
 
@@ -46,11 +45,11 @@ async def test_a_quiet_stream_gets_heartbeats(launch):
 
 
 async def test_a_stalled_reader_holds_up_nobody_and_catches_up_from_the_store(ann, monkeypatch):
-    monkeypatch.setattr("glmstream.web.worker.EventLog", lambda: EventLog(capacity=16))
-    chats = ann.backend.chats._chats
+    monkeypatch.setattr("glmstream.web.hosting.feed.KEPT", 16)
+    chats = ann.backend.chats._host
     follow, released = chats.follow, []
 
-    async def stalling(run, after):
+    async def stalling(run, after=0):
         async for batch in follow(run, after):
             yield batch
             while not released:  # noqa: ASYNC110
@@ -69,7 +68,7 @@ async def test_a_stalled_reader_holds_up_nobody_and_catches_up_from_the_store(an
 
 
 async def test_tokens_are_stored_in_batches(ann):
-    store = ann.backend.chats._chats.store
+    store = ann.backend.store
     store.append = AsyncMock(wraps=store.append)
     await ann.say("flood")
     assert 1 <= store.append.await_count < 500
@@ -98,18 +97,19 @@ async def test_deleting_stops_the_run_and_leaves_nothing(ann):
     assert len((await ann.history())["messages"]) == 2
 
 
-async def test_a_write_that_cannot_be_recorded_does_not_run(ann, monkeypatch):
-    store = ann.backend.chats._chats.store
-    swap = store.swap
+async def test_a_write_that_cannot_be_recorded_does_not_run(launch, monkeypatch):
+    ann = await launch(lease_seconds=0.2)
+    store = ann.backend.store
+    commit = store.commit
 
-    async def only_the_first(key, expected, revision, data):
+    async def only_the_first(row, expected, parts):
         if expected:
             raise OSError("disk full")
-        return await swap(key, expected, revision, data)
+        return await commit(row, expected, parts)
 
-    monkeypatch.setattr(store, "swap", only_the_first)
+    monkeypatch.setattr(store, "commit", only_the_first)
     response = await ann.say("note")
     assert result(response)["error"]["message"] == "The answer broke off. Please try again."
     assert ann.effects == []
-    monkeypatch.setattr(store, "swap", swap)
+    monkeypatch.setattr(store, "commit", commit)
     assert (await ann.history())["outcome"] == "interrupted"

@@ -1,98 +1,36 @@
-"""The `Store` contract, and the stored formats."""
+"""The `Store` contract on all three stores, and what is particular to each."""
 
-import asyncio
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+import redis
 
-from glmstream import Approve, ConfigurationError
-from glmstream.frontends import native
+from glmstream import ConfigurationError
 from glmstream.web import SQLiteStore
-from glmstream.web.chat import Chat
-from glmstream.web.records import Record
-from glmstream.web.store import LogEntry
+from glmstream.web.chats import key_of
+from glmstream.web.redis import RedisStore
+from glmstream.web.stores import Row
+from glmstream.web.stores.conformance import StoreConformance
 from tests.web.backend import open_store
-from tests.web.support import until
+from tests.web.conftest import free_port, running_redis
+from tests.web.support import on_every_store
+
+ROW = Row("ann/c", "1", b"\xff", 1, False)
 
 
-@pytest.fixture
-async def store(store_url):
-    yield (store := open_store(store_url))
-    await store.aclose()
+@on_every_store
+class TestConformance(StoreConformance):
+    @pytest.fixture(autouse=True)
+    def _take(self, store_url):
+        self.url = store_url
 
-
-async def test_a_swap_needs_the_current_revision(store):
-    assert await store.load("k") is None
-    won = await asyncio.gather(*(store.swap("k", None, f"r{n}", b"%d" % n) for n in range(5)))
-    assert sum(won) == 1
-    winner = won.index(True)
-    assert not await store.swap("k", "stale", "next", None)
-    assert await store.load("k") == (f"r{winner}", b"%d" % winner)
-    assert await store.swap("k", f"r{winner}", "next", None)
-    assert await store.load("k") is None
-
-
-async def test_leases_are_counted_by_user_and_lapse_for_good(store):
-    assert await store.acquire("ann", "a", 2, 60)
-    assert await store.acquire("ann", "b", 2, 60)
-    assert not await store.acquire("ann", "c", 2, 60)
-    assert await store.acquire("bob", "d", 2, 60)
-    await store.release("ann", "a")
-    await store.renew(["b"], 0.01)
-
-    async def lapsed():
-        return not await store.is_alive("b")
-
-    await until(lapsed)
-    await store.renew(["a", "b", "d"], 60)
-    assert [await store.is_alive(run) for run in "abd"] == [False, False, True]
-    assert await store.acquire("ann", "c", 1, 60)
-
-
-async def test_logs_keep_order_ignore_repeats_and_can_be_dropped(store):
-    await store.acquire("ann", "a", 1, 60)
-    entries = [LogEntry("a", 9, b"first"), LogEntry("a", 10, b"second")]
-    await store.append(entries[:1])
-    await store.append(entries)
-    assert [await store.read("a", after) for after in (0, 9, 10)] == [entries, entries[1:], []]
-    await store.request_stop("a")
-    assert await store.stop_requests(["other", "a"]) == ["a"]
-    await store.drop_logs(["a"])
-    assert await store.read("a", 0) == []
+    def make_store(self, log_seconds):
+        return open_store(self.url, log_seconds=log_seconds)
 
 
 def test_users_and_chats_cannot_be_spelled_into_one_key():
-    assert Record(None, "a/b", "c").key != Record(None, "a", "b/c").key
-
-
-async def test_a_file_of_format_1_opens_whole(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
-        db.executescript(Path(__file__).with_name("format-1.sql").read_text(encoding="utf-8"))
-    store = SQLiteStore(tmp_path / "old.db")
-    chat = await Record(store, "ann", "c").load()
-    await store.aclose()
-    assert [(each.message["content"], len(each.reply)) for each in chat.rounds()] == [
-        ("note o", 3),
-        ("refund o", 1),
-    ]
-    [pending] = chat.pending
-    decision = {"approval_id": pending.approval_id, "approved": True}
-    request = native.parse_request("c", {"decisions": [decision]})
-    assert chat.begin(request, "run", {}, now=0)[1] == {pending.id: Approve()}
-    assert pending.arguments == {"order": "o", "amount": 25}
-
-
-async def test_a_newer_format_is_refused_by_name(tmp_path):
-    with pytest.raises(ConfigurationError, match="newer format"):
-        Chat.parse(b'{"format": 2}')
-    with closing(sqlite3.connect(tmp_path / "new.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    store = SQLiteStore(tmp_path / "new.db")
-    with pytest.raises(ConfigurationError, match="format 2"):
-        await store.load("k")
-    await store.aclose()
+    assert key_of("a/b", "c") != key_of("a", "b/c")
 
 
 async def test_the_default_store_is_a_private_file_in_the_working_directory(tmp_path, monkeypatch):
@@ -101,3 +39,47 @@ async def test_the_default_store_is_a_private_file_in_the_working_directory(tmp_
     await store.load("k")
     await store.aclose()
     assert (tmp_path / "glmstream.db").stat().st_mode & 0o077 == 0
+
+
+async def test_an_apps_own_tables_and_version_are_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "app.db")) as db:
+        db.executescript("CREATE TABLE chats (id); CREATE TABLE runs (id); PRAGMA user_version = 1")
+        store = SQLiteStore(tmp_path / "app.db")
+        assert await store.commit(ROW, None, {})
+        await store.aclose()
+        names = {name for (name,) in db.execute("SELECT tbl_name FROM sqlite_master")}
+        assert {name for name in names if not name.startswith("glmstream_")} == {"chats", "runs"}
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite", "redis"], indirect=True)
+async def test_a_store_of_a_newer_format_is_refused_by_name(store_url):
+    await (store := open_store(store_url)).load("k")
+    await store.aclose()
+    if store_url.startswith("redis:"):
+        with redis.Redis.from_url(store_url) as client:
+            client.set("glmstream:format:", 3)
+    else:
+        with closing(sqlite3.connect(store_url)) as db, db:
+            db.execute("UPDATE glmstream_format SET format = 3")
+    with pytest.raises(ConfigurationError, match="format 3: upgrade"):
+        await store.load("k")
+    await store.aclose()
+
+
+async def test_a_redis_that_would_forget_is_refused_unless_that_is_wanted(tmp_path):
+    with running_redis(tmp_path, free_port()) as url:
+        careful, careless = RedisStore(url), RedisStore(url, volatile=True)
+        with pytest.raises(ConfigurationError, match="appendonly yes"):
+            await careful.load(ROW.key)
+        assert await careless.commit(ROW, None, {})
+        await careful.aclose()
+        await careless.aclose()
+
+
+@pytest.mark.parametrize("store_url", ["redis"], indirect=True)
+async def test_a_redis_url_may_ask_for_decoded_responses(store_url):
+    store = RedisStore(f"{store_url}?decode_responses=True")
+    await store.commit(ROW, None, {})
+    assert await store.load(ROW.key) == ROW
+    await store.aclose()

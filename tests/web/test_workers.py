@@ -8,7 +8,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.web.support import Browser, error_codes, result, until
+from tests.web.support import Browser, error_codes, on_every_store, result, until
+
+pytestmark = on_every_store
 
 
 @pytest.fixture
@@ -38,7 +40,6 @@ async def test_either_worker_can_resume_stop_and_approve(workers):
     assert one.effects == ["refund 25"]
 
     await one.leave_at("tool_progress", "hold")
-    assert (await two.say("say")).status_code == 409
     assert (await two.post("/chats/c/stop")).json()["outcome"] == "cancelled"
 
     seen = await one.leave_at("tool_progress", "hold")
@@ -75,4 +76,4 @@ async def test_a_worker_that_is_shut_down_stores_its_runs(workers):
     one.process.terminate()
     await asyncio.to_thread(one.process.wait)
     history = await two.history()
-    assert (history["outcome"], error_codes(history["messages"])) == ("cancelled", ["cancelled"])
+    assert (history["outcome"], error_codes(history["messages"])) == ("interrupted", ["cancelled"])

@@ -1,39 +1,17 @@
-"""Requests in and event streams out."""
+"""A run's events as a response."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 
-import orjson
-from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from glmstream.core import Event
-from glmstream.frontends import BaseEncoder, RequestError, broken_off
-from glmstream.web.worker import logger
-
-
-def require_json(request: Request) -> None:
-    """Another site's page cannot send this content type without the browser asking first."""
-    media_type = request.headers.get("content-type", "").partition(";")[0]
-    if media_type.strip().lower() != "application/json":
-        raise RequestError("The content type must be application/json.", 415)
-
-
-async def read_json(request: Request, max_bytes: int) -> Any:
-    """The request's body."""
-    require_json(request)
-    body = bytearray()
-    try:
-        async for data in request.stream():
-            body += data
-            if len(body) > max_bytes:
-                raise RequestError(f"The request is larger than {max_bytes:,} bytes.", 413)
-        return orjson.loads(body)
-    except (orjson.JSONDecodeError, ClientDisconnect) as error:
-        raise RequestError(f"The body is not valid JSON: {error}") from None
+from glmstream.frontends import BaseEncoder, broken_off
+from glmstream.web.hosting import logger
+from glmstream.web.http import disconnected
 
 
 class EventResponse(Response):
@@ -45,18 +23,17 @@ class EventResponse(Response):
         encoder: BaseEncoder,
         headers: Mapping[str, str],
         heartbeat_seconds: float,
-        preface: Iterable[Event] = (),
     ) -> None:
         self.status_code, self.background = 200, None
         self.init_headers(headers)
-        self._batches, self._encoder, self._preface = batches, encoder, preface
+        self._batches, self._encoder = batches, encoder
         self._heartbeat_seconds = heartbeat_seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the response."""
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         pump = asyncio.create_task(self._pump(send))
-        tasks = (pump, asyncio.create_task(_disconnected(receive)))
+        tasks = (pump, asyncio.create_task(disconnected(receive)))
         try:
             with suppress(OSError):  # How some servers say that the browser has gone.
                 while not await self._wait_a_beat(tasks):
@@ -77,7 +54,7 @@ class EventResponse(Response):
 
     async def _pump(self, send: Send) -> None:
         encode = self._encoder.encode
-        await send(_body(encode(self._preface)))
+        await send(_body(encode(())))
         async with aclosing(self._batches) as batches:
             while True:
                 try:
@@ -94,8 +71,3 @@ class EventResponse(Response):
 
 def _body(data: bytes) -> dict[str, Any]:
     return {"type": "http.response.body", "body": data, "more_body": True}
-
-
-async def _disconnected(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

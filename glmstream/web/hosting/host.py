@@ -1,0 +1,229 @@
+"""What can be done with a chat, from any worker."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+from starlette.requests import Request
+
+from glmstream.agent import FINAL_ANSWER, Agent
+from glmstream.core import Approve, Deny, Event, RunFinished, interruption
+from glmstream.frontends import ChatRequest, RequestError, Round, broken_off
+from glmstream.web.chats import (
+    Chat,
+    abandon,
+    begin,
+    checked_decisions,
+    key_of,
+    load_chat,
+    resolve,
+)
+from glmstream.web.hosting.hosted import HostedRun, Signal
+from glmstream.web.hosting.settings import Settings
+from glmstream.web.hosting.worker import TICK, Worker
+from glmstream.web.http import User
+
+_EVENTS: TypeAdapter[list[Event]] = TypeAdapter(list[Annotated[Event, Field(discriminator="type")]])
+_WORKER_LOST = "The server stopped in the middle of the answer."
+_STOP_SECONDS = 10
+_BUSY_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    """A run that a request has begun."""
+
+    run: str
+    key: str
+    asked: ChatRequest
+    """With its intent settled."""
+    round: Round
+    """As it stands where the run's events begin."""
+
+
+class Host:
+    """Reads, starts, follows, stops and deletes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self._store = settings, settings.store
+        self._worker = Worker(settings)
+        self._draining: asyncio.Task[None] | None = None
+
+    async def read(self, key: str) -> Chat:
+        """The chat as it is now. If there is none, it is empty and has no revision."""
+        return await self.settle(await load_chat(self._store, key))
+
+    async def settle(self, chat: Chat) -> Chat:
+        """If the worker of the chat's run has died, whoever notices first ends that run."""
+        while chat.head.running and not await self._is_alive(chat.head.run):
+            await abandon(chat, interruption(_WORKER_LOST))
+            if await chat.commit():
+                await self._store.signal(chat.head.run, Signal.CANCEL)  # It may only be stalled.
+            else:
+                chat = await load_chat(self._store, chat.key)
+        return chat
+
+    async def existing(self, key: str) -> Chat:
+        """The chat, or a 404."""
+        if not (chat := await self.read(key)).revision:
+            raise RequestError("There is no such chat.", 404)
+        return chat
+
+    async def change(self, key: str, apply: Callable[[Chat], Awaitable[object] | object]) -> Chat:
+        """Change a chat that exists, afresh for as long as others get there first."""
+        while True:
+            if inspect.isawaitable(applying := apply(chat := await self.existing(key))):
+                await applying
+            if await chat.commit():
+                return chat
+
+    async def _is_alive(self, run: str) -> bool:
+        return run in self._worker.runs or await self._store.is_alive(run)
+
+    async def start(
+        self,
+        request: Request,
+        owner: User,
+        asked: ChatRequest,
+        by: User | None = None,
+        adapt: Callable[[Agent], Agent] = lambda agent: agent,
+    ) -> Started:
+        """Begin a run in `owner`'s chat. Whatever several requests race for, only one gets."""
+        if "/" in asked.chat_id:  # No route could stop, read or delete such a chat.
+            raise RequestError("A chat's id must not contain a slash.")
+        agent = adapt(await self.settings.agent_for(request, owner))
+        if not self.settings.client_tools:
+            asked = replace(asked, context="")
+        elif declared := asked.client_tools({*agent.tools, FINAL_ANSWER}):
+            agent = agent.replace(tools=[*agent.tools.values(), *agent.provider_tools, *declared])
+        deps = await self.settings.deps_for(request, owner)
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while time.monotonic() < deadline:
+            if self._draining:
+                raise RequestError("The server is shutting down. Try again.", 503)
+            chat = await self.read(key_of(owner, asked.chat_id))
+            resolved = await resolve(chat, asked)
+            if chat.head.running:
+                await self._make_way(chat, resolved, deadline)
+                continue
+            chat.owner, by = owner, owner if by is None else by
+            if started := await self._begin(chat, resolved, agent, deps, by):
+                return started
+        raise RequestError("This chat is still busy. Try again.", 409)
+
+    async def _make_way(self, chat: Chat, asked: ChatRequest, deadline: float) -> None:
+        if asked.entry and self.settings.on_busy == "interrupt":
+            await self._signal(chat.head.run, Signal.STOP)
+        # A decision waits its turn if the run is only carrying out an earlier one.
+        elif asked.intent != "decide" or not asked.decisions(chat.head.pending):
+            raise RequestError("This chat is already answering. Stop that, or wait.", 409)
+        await self._wait(chat.head.run, deadline)
+
+    async def _begin(
+        self, chat: Chat, asked: ChatRequest, agent: Agent, deps: Any, by: User
+    ) -> Started | None:
+        settings, owner = self.settings, chat.owner
+        decisions = checked_decisions(chat, asked, agent)
+        for waiting, decision in decisions:
+            # Users may always withdraw what was asked for in their own chat.
+            is_guarded = isinstance(decision, Approve if str(by) == str(owner) else Approve | Deny)
+            if is_guarded and not await settings.may_approve(by, owner, waiting.call):
+                raise RequestError("You may not decide on this call.", 403)
+        opening = await begin(chat, asked, decisions, agent, str(by))
+        if asked.intent != "decide" and chat.head.size > settings.max_chat_bytes:
+            size = f"{settings.max_chat_bytes:,} bytes"
+            raise RequestError(f"This chat would be larger than {size}. Start a new one.", 413)
+        hosted, limit = HostedRun(settings, agent, deps, chat, opening), settings.max_runs_per_user
+        if not await self._store.acquire(hosted.user, hosted.id, limit, settings.lease_seconds):
+            raise RequestError(f"You already have {limit} answers under way. Wait for one.", 429)
+        if not await chat.commit():
+            await self._store.release(hosted.user, hosted.id)
+            return None
+        try:
+            await settings.announce(owner, chat.id, hosted.run)
+        except BaseException:  # The run must not go unbilled, but its chat is claimed already.
+            hosted.run.cancel(interruption("The app's on_run raised."))
+            raise
+        finally:
+            self._worker.host(hosted)
+        return Started(hosted.id, chat.key, asked, opening.round)
+
+    async def has_events(self, run: str, after: int) -> bool:
+        """Whether `follow` has anything real to tell."""
+        return await self._is_alive(run) or bool(await self._store.read(run, after))
+
+    async def follow(self, run: str, after: int = 0) -> AsyncGenerator[list[Event], None]:
+        """A run's events after number `after`, in batches, always ending in `RunFinished`."""
+        feed = hosted.feed if (hosted := self._worker.runs.get(run)) else None
+        while feed and (batch := feed.read(after)) is not None:
+            if batch:
+                after += len(batch)
+                yield batch
+            if after >= feed.size:
+                if feed.closed:
+                    return
+                await feed.changed()
+        await self._signal(run, Signal.FOLLOW)
+        alive = True
+        while (entries := await self._store.read(run, after)) or alive:
+            for entry in entries:
+                batch = _EVENTS.validate_json(entry.data)[after - entry.last :]
+                after = entry.last
+                yield batch
+                if isinstance(batch[-1], RunFinished):
+                    return
+            if self._draining and self._draining.done():
+                break
+            # A run stores its last events before it lets go, so one more read settles it.
+            if not entries and (alive := await self._is_alive(run)):
+                await asyncio.sleep(TICK)
+        yield [broken_off(_WORKER_LOST)]
+
+    async def _signal(self, run: str, signal: Signal) -> None:
+        if hosted := self._worker.runs.get(run):
+            hosted.obey(signal)
+        else:
+            await self._store.signal(run, signal)
+
+    async def _wait(self, run: str, deadline: float) -> None:
+        if run in self._worker.runs:
+            await self._worker.wait(run, deadline - time.monotonic())
+        while await self._is_alive(run) and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(TICK / 4)
+
+    async def wind_down(self, run: str) -> None:
+        """Have a run end once a write that has started is done."""
+        await self._signal(run, Signal.STOP)
+
+    async def stop(self, key: str) -> Chat:
+        """Cancel the chat's run, and wait until what happened is stored."""
+        if not (chat := await self.read(key)).head.running:
+            return chat
+        await self._signal(chat.head.run, Signal.CANCEL)
+        await self._wait(chat.head.run, time.monotonic() + _STOP_SECONDS)
+        return await self.read(key)
+
+    async def delete(self, key: str) -> bool:
+        """Stop and delete the chat, with all its branches and logs. False if there was none."""
+        while revision := (chat := await self.stop(key)).revision:
+            nodes = await chat.nodes(range(1, chat.head.newest.number + 1))
+            await self._store.drop_logs([run for node in nodes for run in node.runs])
+            if await self._store.delete(key, revision):
+                return True
+        return False
+
+    def drain(self) -> "asyncio.Task[None]":
+        """Begin to shut down: take no new runs, and let the others finish."""
+        self._draining = self._draining or asyncio.create_task(self._worker.drain())
+        return self._draining
+
+    async def aclose(self) -> None:
+        """Drain, and close the store. After that the host can be used again."""
+        await self.drain()
+        await self._worker.drain()  # A request that was past the check may have started one more.
+        await self._store.aclose()
+        self._draining = None

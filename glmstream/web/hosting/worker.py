@@ -1,0 +1,100 @@
+"""The runs that this process is hosting."""
+
+import asyncio
+import time
+from functools import partial
+
+from glmstream.core import RunFinished, interruption
+from glmstream.frontends import broken_off
+from glmstream.web.hosting.feed import BATCH
+from glmstream.web.hosting.hosted import HostedRun, logged, patiently
+from glmstream.web.hosting.settings import Settings
+
+TICK = 0.1
+"""Seconds between a worker's visits to the store, to write events or to read them."""
+WRITE_GRACE_SECONDS = 3.0
+"""How long after `drain_seconds` a write that has started may still finish."""
+
+
+class Worker:
+    """Drives runs to their end, and talks to the store once a tick for all of them together."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.runs: dict[str, HostedRun] = {}
+        self._settings, self._store = settings, settings.store
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._ticker: asyncio.Task[None] | None = None
+        self._writing = asyncio.Lock()
+
+    def host(self, hosted: HostedRun) -> None:
+        """Start a run that has its lease and has claimed its chat."""
+        self.runs[hosted.id] = hosted
+        self._tasks[hosted.id] = asyncio.create_task(self._drive(hosted))
+        if not self._ticker or self._ticker.done():
+            self._writing = asyncio.Lock()
+            self._ticker = asyncio.create_task(self._tick())
+
+    async def _drive(self, hosted: HostedRun) -> None:
+        ending = broken_off("The server stopped in the middle of the answer.")
+        try:
+            ending = await hosted.drive()
+            with logged("A run's events could not be stored"):
+                await patiently(partial(self._let_go, hosted, ending), self._settings.lease_seconds)
+        finally:
+            del self.runs[hosted.id], self._tasks[hosted.id]
+            hosted.feed.closed = True
+            hosted.feed.publish([ending])
+            del hosted.run  # It refers back to us, and would keep its events until a collection.
+
+    async def _let_go(self, hosted: HostedRun, ending: RunFinished) -> None:
+        hosted.is_ending = True
+        async with self._writing:  # A tick under way must not renew it, or store events, later.
+            pass
+        await self._store.append(list(hosted.feed.unstored([ending])))
+        await self._store.release(hosted.user, hosted.id)
+
+    async def _tick(self) -> None:
+        lease_seconds, renewed = self._settings.lease_seconds, time.monotonic()
+        while self.runs:
+            await asyncio.sleep(min(TICK, lease_seconds / 4))
+            with logged("The store could not be reached"):
+                async with self._writing:
+                    runs = {run: each for run, each in self.runs.items() if not each.is_ending}
+                    if (now := time.monotonic()) - renewed >= lease_seconds / 4:
+                        users = {run: hosted.user for run, hosted in runs.items()}
+                        await self._store.renew(users, lease_seconds)
+                        renewed = now
+                    for run, signal in (await self._store.signals(list(runs))).items():
+                        runs[run].obey(signal)
+                    await self._store_events(list(runs.values()))
+
+    async def _store_events(self, runs: list[HostedRun]) -> None:
+        feeds = [each.feed for each in runs if each.signal or each.feed.backlog >= BATCH]
+        if sizes := {feed: feed.size for feed in feeds if feed.backlog}:
+            await self._store.append([entry for feed in sizes for entry in feed.unstored()])
+        for feed, size in sizes.items():
+            feed.mark_stored(size)
+
+    async def wait(self, run: str, seconds: float) -> None:
+        """Wait until a run of ours has ended, for at most this long."""
+        await asyncio.wait([self._tasks[run]], timeout=seconds)
+
+    async def drain(self) -> None:
+        """Let the runs finish. What is left after `drain_seconds` is interrupted, and stored."""
+        failure = interruption("The server was shut down in the middle of the answer.")
+        await self._wait_for_all(self._settings.drain_seconds)
+        for hosted in self.runs.values():
+            hosted.run.stop(failure)
+        await self._wait_for_all(WRITE_GRACE_SECONDS)
+        while self.runs:
+            for hosted in self.runs.values():
+                hosted.run.cancel(failure)
+            await self._wait_for_all(TICK)
+        if self._ticker:
+            self._ticker.cancel()
+            await asyncio.wait([self._ticker])
+            self._ticker = None
+
+    async def _wait_for_all(self, seconds: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=seconds)
