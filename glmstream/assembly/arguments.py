@@ -59,8 +59,7 @@ def _values(text: str, decoder: json.JSONDecoder) -> list[Any]:
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             value, end = decoder.raw_decode(text, start)
             values.append(value)
-        if _SURROGATE_ESCAPE.search(text):
-            json.dumps(values, ensure_ascii=False).encode()
+        _check_pairs(text, values)
     except BadArguments:
         raise
     except UnicodeEncodeError:
@@ -69,6 +68,12 @@ def _values(text: str, decoder: json.JSONDecoder) -> list[Any]:
         problem = "cut off" if _is_cut(error) else f"not valid JSON ({error})"
         raise BadArguments(f"the arguments are {problem}") from error
     return values
+
+
+def _check_pairs(text: str, parsed: Any) -> None:
+    """Raise `UnicodeEncodeError` if `text` spelt half a surrogate pair."""
+    if "\\u" in text and _SURROGATE_ESCAPE.search(text):
+        json.dumps(parsed, ensure_ascii=False).encode()
 
 
 def _is_cut(error: BaseException | None) -> bool:
@@ -80,11 +85,13 @@ def _is_cut(error: BaseException | None) -> bool:
 
 def parse(text: str) -> Arguments | None:
     """The object that `text` is, if it is exactly one and valid."""
+    text = text.strip(JSON_SPACE)
     try:
-        values = _values(text, _STRICT)
-    except (BadArguments, RecursionError):
+        value, end = _STRICT.raw_decode(text)
+        _check_pairs(text, value)
+    except (ValueError, RecursionError):
         return None
-    return values[0] if len(values) == 1 and isinstance(values[0], dict) else None
+    return value if end == len(text) and isinstance(value, dict) else None
 
 
 def recover(fragments: Sequence[str], max_depth: int) -> tuple[Arguments, str]:

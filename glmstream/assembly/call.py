@@ -3,6 +3,7 @@
 import json
 
 from glmstream.assembly.arguments import JSON_SPACE, Arguments, BadArguments, parse, recover
+from glmstream.assembly.deltas import tool_call_delta
 from glmstream.assembly.halt import past
 from glmstream.assembly.preview import Preview
 from glmstream.assembly.prose import Prose
@@ -13,7 +14,6 @@ from glmstream.core import (
     Limits,
     Notice,
     ToolCall,
-    ToolCallDelta,
     ToolCallReady,
     ToolCallStarted,
     canonical,
@@ -25,12 +25,13 @@ class Room:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.size = limits.max_argument_chars
         self.used = 0
 
     def take(self, size: int) -> None:
         """Use more."""
         self.used += size
-        if self.used > self.limits.max_argument_chars:
+        if self.used > self.size:
             raise past(self.limits, "max_argument_chars")
 
 
@@ -51,6 +52,7 @@ class Call:
         self._room, self._prose, self._limits = room, prose, room.limits
         self._preview = Preview(call_id, room.limits.max_depth) if argument_deltas else None
         self._streaming = False  # Named, and not yet ready.
+        self._scanned = 0  # Fragments.
         self._parsed = False
         self._ready: ToolCall | None = None
 
@@ -66,7 +68,8 @@ class Call:
             self.fault = "the name contains markup"
         out.append(ToolCallStarted(self.id, name))
         if self.fragments:
-            self._show("".join(self.fragments), out)
+            out.append(tool_call_delta(self.id, earlier := "".join(self.fragments)))
+            self._follow(earlier, out)
 
     def text_for(self, value: object) -> str:
         """The fragment that stands for `arguments` that did not come as text."""
@@ -79,17 +82,28 @@ class Call:
 
     def add(self, fragment: str, out: list[Event]) -> None:
         """Take a piece of the arguments."""
-        self._room.take(len(fragment))
+        room = self._room  # `room.take`, without the cost of a call for every fragment.
+        room.used += len(fragment)
+        if room.used > room.size:
+            raise past(self._limits, "max_argument_chars")
         if self._prose.may_split_pairs:
             fragment = self.pairs.feed(fragment)
         if not fragment:
             return
         self.fragments.append(fragment)
-        self.scanner.feed(fragment)
+        # Nothing opens or closes without a bracket, so scanning can wait for one.
+        if has_bracket := "}" in fragment or "{" in fragment or "]" in fragment or "[" in fragment:
+            self._scan()
+        if self._streaming:
+            out.append(tool_call_delta(self.id, fragment))
+            if has_bracket or self._preview:
+                self._follow(fragment, out)
+
+    def _scan(self) -> None:
+        self.scanner.feed("".join(self.fragments[self._scanned :]))
+        self._scanned = len(self.fragments)
         if self.scanner.deepest > self._limits.max_depth and not self._is_restating():
             raise past(self._limits, "max_depth")
-        if self._streaming:
-            self._show(fragment, out)
 
     def _is_restating(self) -> bool:
         """Fragments that each repeat all before them only seem to nest."""
@@ -97,8 +111,7 @@ class Call:
         repeats = len(last) > len(first) and last.startswith(self.fragments[-2])
         return repeats or last.isspace()
 
-    def _show(self, fragment: str, out: list[Event]) -> None:
-        out.append(ToolCallDelta(self.id, fragment))
+    def _follow(self, fragment: str, out: list[Event]) -> None:
         if self._preview:
             self._preview.feed(fragment, out)
         if self.scanner.closed and not self._parsed:

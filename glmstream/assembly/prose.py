@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from glmstream.assembly.deltas import content_delta, reasoning_delta
 from glmstream.assembly.halt import past
 from glmstream.assembly.surrogates import PairJoiner
-from glmstream.core import ContentDelta, Event, Limits, ReasoningDelta
+from glmstream.core import Event, Limits
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -32,7 +33,7 @@ class Prose:
             text = self._reasoning_pairs.feed(text)
         if text:
             self.reasoning.append(text)
-            out.append(ReasoningDelta(text))
+            out.append(reasoning_delta(text))
 
     def add_content(self, text: str, out: list[Event]) -> None:
         """Take a piece of content."""
@@ -45,7 +46,7 @@ class Prose:
             text = self._take_think_block(text, out)
         if text:
             self.content.append(text)
-            out.append(ContentDelta(text))
+            out.append(content_delta(text))
 
     def flush(self, out: list[Event]) -> None:
         """Release what was held back, now that a call or the ending has come."""
@@ -56,7 +57,7 @@ class Prose:
         elif held:
             self._place = "answer"
             self.content.append(held)
-            out.append(ContentDelta(held))
+            out.append(content_delta(held))
 
     def _take_think_block(self, text: str, out: list[Event]) -> str:
         """Emit what lies inside a block that opens the content, and return the rest."""
@@ -84,4 +85,4 @@ class Prose:
     def _emit_thought(self, text: str, out: list[Event]) -> None:
         if text:
             self.reasoning.append(text)
-            out.append(ReasoningDelta(text))
+            out.append(reasoning_delta(text))
