@@ -45,6 +45,14 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     )
     _add_route(probe, "the route")
 
+    proxy = command("proxy", "give any OpenAI client whole calls and honest endings")
+    proxy.add_argument("--host", default="127.0.0.1", help="any other needs --proxy-key-env")
+    proxy.add_argument("--port", type=_port, default=8400, help="default: %(default)s")
+    proxy.add_argument(
+        "--proxy-key-env", metavar="VAR", help="the variable with the key that callers must give"
+    )
+    _add_route(proxy, "the route")
+
     options = parser.parse_args(argv)
     if not options.command:
         parser.print_help()

@@ -81,8 +81,8 @@ def error_of(failure: Failure, message: str) -> dict[str, Any]:
 
 def status_of(failure: Failure) -> int:
     """The provider's own status, unless the failure came under a 200 or with no response."""
-    if failure.status and 400 <= failure.status < 600:
-        return failure.status
+    if failure.status and failure.status >= 300:
+        return failure.status if 400 <= failure.status < 600 else 502
     return _STATUS_OF_KIND.get(failure.kind, 502)
 
 

@@ -1,0 +1,93 @@
+"""One request, from its first attempt to its answer."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from glmstream.agent import judge
+from glmstream.client import AsyncClient, retry_delay
+from glmstream.core import ConfigurationError, Failure, Turn, excerpt
+from glmstream.web.http import disconnected
+from glmstream.web.proxy.answers import Answer, StreamedAnswer, WholeAnswer
+from glmstream.web.proxy.request import Question
+
+_log = logging.getLogger("glmstream")
+
+
+class Relay(Response):
+    """Asks the model for as long as the caller stays, with heartbeats in between."""
+
+    def __init__(self, client: AsyncClient, question: Question, heartbeat_seconds: float) -> None:
+        self.background = None
+        self._client, self._question = client, question
+        self._heartbeat_seconds = heartbeat_seconds
+        self._first_beat = time.monotonic() + heartbeat_seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve the response."""
+        answer = (StreamedAnswer if self._question.stream else WholeAnswer)(self._question, send)
+        asking = asyncio.create_task(self._ask(answer))
+        tasks = (asking, asyncio.create_task(disconnected(receive)))
+        try:
+            with suppress(OSError):  # How some servers say that the caller has gone.
+                while not await self._wait_a_beat(tasks):
+                    await answer.beat()
+                if asking.done():
+                    ending = asking.result()
+                    await (
+                        answer.succeed(ending) if isinstance(ending, Turn) else answer.fail(ending)
+                    )
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _wait_a_beat(self, tasks: Iterable[asyncio.Task[Any]]) -> bool:
+        done, _ = await asyncio.wait(
+            tasks, timeout=self._heartbeat_seconds, return_when=asyncio.FIRST_COMPLETED
+        )
+        return bool(done)
+
+    async def _ask(self, answer: Answer) -> Turn | Failure:
+        """The turn to pass on, or why there is none."""
+        asked, retries = self._question, 0
+        while True:
+            try:
+                turn = await asked.put_to(self._client).attempt(answer.show)
+            except ConfigurationError as error:
+                return Failure("invalid_request", str(error))
+            if not (failure := _fault(turn, asked)):
+                return turn
+            if (delay := self._delay(failure, retries, answer)) is None:
+                _log.warning("A proxied request failed. %s", failure.message)
+                return failure
+            _log.info("Asking again in %.1f s. %s", delay, failure.message)
+            answer.start_over()
+            retries += 1
+            await asyncio.sleep(delay)
+
+    def _delay(self, failure: Failure, retries: int, answer: Answer) -> float | None:
+        """The seconds until another attempt, or None to give up."""
+        # A heartbeat would cost the error its status, so a wait past it is left to the caller.
+        is_long = failure.retry_after and time.monotonic() + failure.retry_after > self._first_beat
+        if answer.has_text or (is_long and not answer.begun):
+            return None
+        settings = self._client.settings
+        return retry_delay(failure, retries, settings.max_retries, settings.retry_delay)
+
+
+def _fault(turn: Turn, question: Question) -> Failure | None:
+    """What keeps a turn from going out. A run could go on from more than a caller can."""
+    if turn.error or turn.outcome == "length":
+        return turn.error
+    if turn.failed_calls:
+        why = excerpt(turn.failed_calls[0].reason)
+        return Failure("provider", f"The model made a broken call: {why}.", retryable=True)
+    verdict = judge(turn, question.tool_names, must_call=question.must_call)
+    return verdict.failure if verdict else None
