@@ -7,7 +7,7 @@ import platform
 from importlib import import_module
 from importlib.metadata import version
 
-PARTS = ["cpu", "streams", "relay", "chats", "latency"]
+PARTS = ["cpu", "streams", "relay", "chats", "latency", "proxy"]
 PACKAGES = ["httpx", "httpx-sse", "orjson", "openai", "pydantic-ai-slim", "zai-sdk"]
 
 if __name__ == "__main__":
