@@ -84,8 +84,20 @@ def test_a_quiet_stream_gets_chunks_that_add_nothing(connect, stream):
 
 def test_an_unstreamed_failure_after_a_heartbeat_is_no_completion(connect):
     route = {"stall_timeout": 0.5, "max_retries": 0}
+    sdk = connect(Reply(fault="stall"), Reply(fault="stall"), route=route, **BEATING)
     with pytest.raises(openai.APIConnectionError):
-        ask(connect(Reply(fault="stall"), route=route, **BEATING), False)
+        ask(sdk, False)
+
+    body = bytearray()  # What a gateway would pass on, if it missed the broken connection.
+    with (
+        httpx.stream("POST", f"{sdk.base_url}chat/completions", json=REQUEST) as response,
+        pytest.raises(httpx.RemoteProtocolError),
+    ):
+        for data in response.iter_bytes():
+            body += data
+    assert b"no progress" in body
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(body)
 
 
 @pytest.mark.parametrize("options", [{}, BEATING], ids=["before the head", "after it"])

@@ -144,9 +144,9 @@ class WholeAnswer(Answer):
         await self._write(dumps(body), last=True)
 
     async def _fail_late(self, error: Message) -> None:
-        # Under a 200, SDKs take any whole body for a completion. Left unfinished, it makes
-        # the server break the connection.
-        await self._write(dumps(error))
+        # Under a 200, SDKs take any JSON for a completion. An unfinished response makes the server
+        # break the connection; the open brace is for HTTP/1.0 hops, where that means "the end".
+        await self._write(dumps(error).removesuffix(b"}"))
 
 
 def _finish_reason(turn: Turn) -> str:

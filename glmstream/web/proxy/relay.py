@@ -38,11 +38,12 @@ class Relay(Response):
             with suppress(OSError):  # How some servers say that the caller has gone.
                 while not await self._wait_a_beat(tasks):
                     await answer.beat()
-                if asking.done():
-                    ending = asking.result()
-                    await (
-                        answer.succeed(ending) if isinstance(ending, Turn) else answer.fail(ending)
-                    )
+                if not asking.done():
+                    return
+                if isinstance(ending := asking.result(), Turn):
+                    await answer.succeed(ending)
+                else:
+                    await answer.fail(ending)
         finally:
             for task in tasks:
                 task.cancel()
