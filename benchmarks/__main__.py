@@ -1,14 +1,13 @@
 """`python -m benchmarks [PART ...]` prints its figures as Markdown."""
 
 import argparse
-import asyncio
 import os
 import platform
 from importlib import import_module
 from importlib.metadata import version
 
-PARTS = ["cpu", "streams", "relay", "chats", "latency", "proxy"]
-PACKAGES = ["httpx", "httpx-sse", "orjson", "openai", "pydantic-ai-slim", "zai-sdk"]
+PARTS = ["clients", "cpu", "streams", "relay", "chats", "window", "endless", "latency", "proxy"]
+PACKAGES = ["aiohttp", "httpx", "orjson", "openai", "anthropic", "pydantic-ai-slim", "zai-sdk"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -21,4 +20,4 @@ if __name__ == "__main__":
     print(", ".join(f"{package} {version(package)}" for package in PACKAGES))
     for part in options.parts or PARTS:
         module = import_module(f"benchmarks.{part}")
-        asyncio.run(module.main(options.chart)) if part == "cpu" else module.main()
+        module.main(options.chart) if part == "cpu" else module.main()

@@ -1,6 +1,5 @@
 """An in-memory upstream, the tools, and interleaved timing with every result checked."""
 
-import asyncio
 import gc
 import inspect
 import json
@@ -18,10 +17,9 @@ MESSAGES = [{"role": "user", "content": "Go."}]
 
 
 class Upstream:
-    """What the next request is answered with. With `suspend`, each read waits for the loop."""
+    """What the next request is answered with."""
 
     workload = None
-    suspend = False
 
     @classmethod
     def client(cls, http, kind):
@@ -36,8 +34,6 @@ class Upstream:
 
             async def __aiter__(self):
                 for read in self.reads:
-                    if cls.suspend:
-                        await asyncio.sleep(0)
                     yield read
 
         def handle(request):
@@ -99,22 +95,23 @@ class Timing:
     samples: list = field(default_factory=list)
 
 
-async def _time_once(contender, workload):
+async def _time_once(contender, workloads):
     """Microseconds of CPU per chunk, in all threads, over enough runs to read the clock well."""
-    Upstream.workload = workload
     seconds = chunks = 0
     gc.collect()
-    while seconds < 0.05:
-        executed.clear()
-        start = time.process_time()
-        seen = await contender() if inspect.iscoroutinefunction(contender) else contender()
-        seconds += time.process_time() - start
-        (seen() if callable(seen) else seen).check(workload)
-        chunks += len(workload.reads)
+    while seconds < 0.03:
+        for workload in workloads if isinstance(workloads, list) else [workloads]:
+            Upstream.workload = workload
+            executed.clear()
+            start = time.process_time()
+            seen = await contender() if inspect.iscoroutinefunction(contender) else contender()
+            seconds += time.process_time() - start
+            (seen() if callable(seen) else seen).check(workload)
+            chunks += len(workload.events)
     return seconds, seconds / chunks * 1e6
 
 
-async def race(entries, rounds, budget=4.0):
+async def race(entries, rounds, budget=1.0):
     """The median cost of each `(contender, workload)`. They take turns, so noise hits all alike.
 
     An entry that has used `budget` seconds sits out the remaining rounds.

@@ -17,7 +17,7 @@ from glmstream import Agent, AsyncClient, Client, TurnFinished, tool
 from glmstream.web import SQLiteStore, chat_app
 
 TOOLS = [tool(get_weather, read_only=True), tool(write_file), tool(save_rows)]
-REQUEST = {"model": MODEL, "messages": MESSAGES, "tools": TOOLS}
+REQUEST = {"model": MODEL, "messages": MESSAGES}
 
 
 def _seen(turns, ran_tools=False):
@@ -28,6 +28,7 @@ def _seen(turns, ran_tools=False):
 def contenders(folder):
     """The contenders by name, and the app, which has to be closed."""
     sync = Client("key", BASE_URL, "zai", Upstream.client(httpx, "Client"))
+    other_dialect = Client("key", BASE_URL, "zai-anthropic", Upstream.client(httpx, "Client"))
     client = AsyncClient("key", BASE_URL, "zai", Upstream.client(httpx, "AsyncClient"))
     agent = Agent(MODEL, TOOLS, client=client)
 
@@ -36,8 +37,8 @@ def contenders(folder):
 
     app = chat_app(agent, identify=identify, store=SQLiteStore(folder / "chats.db"))
 
-    def with_client(**options):
-        with sync.stream(**REQUEST, **options) as stream:
+    def with_client(client=sync, **options):
+        with client.stream(**REQUEST, **options) as stream:
             for _ in stream:
                 pass
         return _seen([stream.turn])
@@ -66,6 +67,7 @@ def contenders(folder):
         "Client": with_client,
         "AsyncClient": with_async_client,
         "Client with argument_deltas": lambda: with_client(argument_deltas=True),
+        "Client, Anthropic's dialect": lambda: with_client(other_dialect),
         "Agent.stream": with_agent,
         "Agent.stream_sync": with_agent_sync,
         "chat_app AI SDK": with_ai_sdk,

@@ -1,5 +1,6 @@
 """The alternatives, each through its public client."""
 
+import anthropic
 import httpx
 import httpx2
 import openai
@@ -26,48 +27,16 @@ from benchmarks.harness import (
     save_rows,
     write_file,
 )
+from benchmarks.joiner import Joiner
 
 REQUEST = {"model": MODEL, "messages": MESSAGES}
-
-
-class Joiner:
-    """The least that a user of raw chunks has to do."""
-
-    def __init__(self):
-        self.reasoning, self.content, self.calls = [], [], {}
-
-    def add_dict(self, chunk):
-        delta = chunk["choices"][0]["delta"]
-        if text := delta.get("reasoning_content"):
-            self.reasoning.append(text)
-        if text := delta.get("content"):
-            self.content.append(text)
-        for call in delta.get("tool_calls") or ():
-            if name := call["function"].get("name"):
-                self.calls[call["index"]] = (name, [])
-            self.calls[call["index"]][1].append(call["function"]["arguments"])
-
-    def add_object(self, chunk):
-        delta = chunk.choices[0].delta
-        if text := (delta.model_extra or delta.__dict__).get("reasoning_content"):
-            self.reasoning.append(text)
-        if delta.content:
-            self.content.append(delta.content)
-        for call in delta.tool_calls or ():
-            if call.function.name:
-                self.calls[call.index] = (call.function.name, [])
-            self.calls[call.index][1].append(call.function.arguments)
-
-    def seen(self):
-        calls = [(name, orjson.loads("".join(pieces))) for name, pieces in self.calls.values()]
-        return Seen("".join(self.reasoning), "".join(self.content), calls)
 
 
 def _join(chunks):
     joiner = Joiner()
     for chunk in chunks:
         joiner.add_object(chunk)
-    return joiner.seen()
+    return Seen(*joiner.joined())
 
 
 def _from_parts(responses, ran_tools):
@@ -83,6 +52,7 @@ def contenders():
     where = {"api_key": "key.secret", "base_url": BASE_URL}
     sync = openai.OpenAI(**where, http_client=Upstream.client(httpx2, "Client"))
     client = openai.AsyncOpenAI(**where, http_client=Upstream.client(httpx2, "AsyncClient"))
+    claude = anthropic.Anthropic(**where, http_client=Upstream.client(httpx2, "Client"))
     zai_client = zai.ZaiClient(**where, http_client=http)
     model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=client))
     agent = pydantic_ai.Agent(model, tools=[get_weather, write_file, save_rows])
@@ -101,7 +71,7 @@ def contenders():
             for event in source.iter_sse():
                 if event.data != "[DONE]":
                     joiner.add_dict(orjson.loads(event.data))
-        return joiner.seen()
+        return Seen(*joiner.joined())
 
     async def bare_async():
         joiner = Joiner()
@@ -109,13 +79,13 @@ def contenders():
             async for event in source.aiter_sse():
                 if event.data != "[DONE]":
                     joiner.add_dict(orjson.loads(event.data))
-        return joiner.seen()
+        return Seen(*joiner.joined())
 
     async def create_async():
         joiner = Joiner()
         async for chunk in await client.chat.completions.create(**REQUEST, stream=True):
             joiner.add_object(chunk)
-        return joiner.seen()
+        return Seen(*joiner.joined())
 
     def helper():
         with sync.chat.completions.stream(**REQUEST) as stream:
@@ -124,6 +94,14 @@ def contenders():
             message = stream.get_final_completion().choices[0].message
         calls = [(call.function.name, call.function.arguments) for call in message.tool_calls or ()]
         return Seen(getattr(message, "reasoning_content", ""), message.content or "", calls)
+
+    def anthropic_helper():
+        with claude.messages.stream(**REQUEST, max_tokens=1000) as stream:
+            for _ in stream:
+                pass
+            blocks = stream.get_final_message().content
+        texts = ("".join(getattr(b, key, "") for b in blocks) for key in ("thinking", "text"))
+        return Seen(*texts, [(b.name, b.input) for b in blocks if b.type == "tool_use"])
 
     async def direct():
         prompt = [pydantic_ai.ModelRequest.user_text_prompt("Go.")]
@@ -150,6 +128,7 @@ def contenders():
         "openai create": lambda: _join(sync.chat.completions.create(**REQUEST, stream=True)),
         "openai async create": create_async,
         "openai stream()": helper,
+        "anthropic stream()": anthropic_helper,
         "zai-sdk": lambda: _join(zai_client.chat.completions.create(**REQUEST, stream=True)),
         "pydantic-ai model": direct,
         "pydantic-ai agent": with_agent,

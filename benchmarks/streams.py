@@ -3,9 +3,13 @@
 import asyncio
 import statistics
 import time
+from functools import partial
+from itertools import product
 
 from benchmarks.harness import MESSAGES, MODEL, table
-from benchmarks.paced import CHUNKS, PER_SECOND, in_process, server_process, upstream
+from benchmarks.paced import CHUNKS, in_process, server_process, upstream
+
+SIZES, ROUNDS = (200, 1000), 3
 
 
 def _ours(url):
@@ -20,10 +24,13 @@ def _ours(url):
     return one, client.aclose
 
 
-def _openai(url):
-    from openai import AsyncOpenAI
+def _openai(url, on_aiohttp):
+    import httpx2
+    import openai
 
-    client = AsyncOpenAI(api_key="key", base_url=url)
+    uncapped = httpx2.Limits(max_connections=None)
+    http = openai.DefaultAioHttpClient(limits=uncapped) if on_aiohttp else None
+    client = openai.AsyncOpenAI(api_key="key", base_url=url, http_client=http)
 
     async def one():
         stream = await client.chat.completions.create(model=MODEL, messages=MESSAGES, stream=True)
@@ -32,39 +39,56 @@ def _openai(url):
     return one, client.close
 
 
-async def _waves(make, url, sizes):
+def _raw(url):
+    import aiohttp
+
+    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+
+    async def one():
+        async with session.post(url, json={"messages": MESSAGES}) as response:
+            return sum([data.count(b' "}') async for data in response.content.iter_any()])
+
+    return one, session.close
+
+
+CLIENTS = {
+    "aiohttp's reads, unparsed": _raw,
+    "AsyncClient": _ours,
+    "AsyncOpenAI on aiohttp": partial(_openai, on_aiohttp=True),
+    "AsyncOpenAI": partial(_openai, on_aiohttp=False),
+}
+
+
+async def _wave(make, url, size):
+    """Microseconds of CPU per chunk, with the streams starting over one second."""
     one, close = make(url)
     await one()
-    wall, cpu = time.perf_counter(), time.process_time()
-    async with asyncio.timeout(180):
-        for size in sizes:
-            assert await asyncio.gather(*(one() for _ in range(size))) == [CHUNKS] * size
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+
+    async def later(number):
+        await asyncio.sleep(number / size)
+        return await one()
+
+    began = time.process_time()
+    assert await asyncio.gather(*map(later, range(size))) == [CHUNKS] * size
+    cost = (time.process_time() - began) / size / CHUNKS * 1e6
     await close()
-    return wall, cpu / sum(sizes) / CHUNKS * 1e6
+    return cost
 
 
 def _measure(*arguments):
-    return asyncio.run(_waves(*arguments))
+    return asyncio.run(_wave(*arguments))
 
 
 def main():
-    rows = []
+    costs = {(name, size): [] for name in CLIENTS for size in SIZES}
     with server_process(1, upstream) as (url, _):
-        for label, sizes in (("1,000 at once", [1000]), ("two waves of 500", [500, 500])):
-            runs = {"AsyncClient": [], "AsyncOpenAI": []}
-            for _ in range(3):
-                for samples, make in zip(runs.values(), (_ours, _openai), strict=True):
-                    samples.append(in_process(0, _measure, make, url, sizes))
-            for name, samples in runs.items():
-                wall, cost = map(statistics.median, zip(*samples, strict=True))
-                capacity = 1e6 / cost / PER_SECOND
-                rows.append([label, name, f"{wall:.1f}", f"{cost:.0f}", f"{capacity:,.0f}"])
-    header = [
-        "Streams",
-        "Client",
-        "Wall seconds",
-        "µs of CPU per chunk",
-        "Streams that fill a core",
-    ]
-    table("Live streams of 30 chunks a second for 3 seconds", header, rows)
+        for _ in range(ROUNDS):
+            for (name, size), samples in costs.items():
+                samples.append(in_process(0, _measure, CLIENTS[name], url, size))
+    median = {key: statistics.median(samples) for key, samples in costs.items()}
+    rows = [[name] for name in CLIENTS]
+    for row, size in product(rows, SIZES):
+        cost = median[row[0], size]
+        row += [f"{cost:.0f}", f"{cost / median['AsyncClient', size]:.1f}"]
+    header = [words for size in SIZES for words in (f"{size:,} streams, µs", "Times ours")]
+    table("Live streams on sockets: CPU per chunk (goal: 2x less)", ["", *header], rows)

@@ -1,9 +1,14 @@
-"""Responses in Z.ai's envelope, with fragments of about four characters, and what they hold."""
+"""Responses with fragments of about four characters, and what they hold."""
 
 import json
+import os
 import random
-from dataclasses import dataclass, field
-from functools import cached_property
+import string
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from benchmarks.joiner import Joiner
 
 PROSE = [
     *("the", "weather", "in", "is", "so", "I", "should", "check", "first,", "then", "answer."),
@@ -25,14 +30,81 @@ ENVELOPE = {
 USAGE = {"prompt_tokens": 100, "completion_tokens": 40, "total_tokens": 140}
 
 
-def event(delta, finish=None):
+def _data(payload):
+    return f"data: {json.dumps(payload, ensure_ascii=False, separators=(',', ':'))}\n\n".encode()
+
+
+def event(delta, finish=None, **beside):
     choice = {"index": 0, **({"finish_reason": finish} if finish else {}), "delta": delta}
-    chunk = ENVELOPE | {"choices": [choice]} | ({"usage": USAGE} if finish else {})
-    return f"data: {json.dumps(chunk, ensure_ascii=False, separators=(',', ':'))}\n\n".encode()
+    return _data(ENVELOPE | {"choices": [choice]} | ({"usage": USAGE} if finish else beside))
 
 
 def ending(reason):
     return [event({"role": "assistant", "content": ""}, reason), b"data: [DONE]\n\n"]
+
+
+def _deltas(workload, rng):
+    for key, text in (("reasoning_content", workload.reasoning), ("content", workload.content)):
+        for piece in fragments(text, rng):
+            yield {"role": "assistant", key: piece}
+    for index, (name, arguments) in enumerate(workload.calls):
+        for n, piece in enumerate(fragments(json.dumps(arguments, ensure_ascii=False), rng)):
+            call = {"index": index, "type": "function", "function": {"arguments": piece}}
+            if n == 0:
+                call["id"], call["function"]["name"] = f"call_{index:024x}", name
+            yield {"tool_calls": [call]}
+
+
+def completions(workload, rng, dress=lambda delta, n, rng: event(delta)):
+    events = [dress(delta, n, rng) for n, delta in enumerate(_deltas(workload, rng))]
+    return events + ending("tool_calls" if workload.calls else "stop")
+
+
+def _obfuscated(delta, n, rng):
+    """As OpenAI pads each chunk."""
+    return event(delta, obfuscation="".join(rng.choices(string.ascii_letters, k=n % 16)))
+
+
+def _counted(delta, n, rng):
+    """As Baseten gives a running count. No chunk can take the shortcut."""
+    return event(delta, usage=USAGE | {"completion_tokens": n, "total_tokens": 100 + n})
+
+
+def _said_twice(delta, n, rng):
+    """As OpenRouter gives reasoning."""
+    if text := delta.pop("reasoning_content", None):
+        detail = {"type": "reasoning.text", "text": text, "format": "unknown", "index": 0}
+        delta |= {"content": "", "reasoning": text, "reasoning_details": [detail]}
+    return event(delta)
+
+
+def messages(workload, rng):
+    """In Anthropic's dialect, padded as Anthropic pads it."""
+
+    def named(kind, **fields):
+        line = _data({"type": kind, **fields})[:-3] + b" " * rng.randrange(16) + b"}\n\n"
+        return b"event: %b\n%b" % (kind.encode(), line)
+
+    blocks = [
+        ({"type": kind, kind: ""}, f"{kind}_delta", kind, text)
+        for kind, text in (("thinking", workload.reasoning), ("text", workload.content))
+        if text
+    ]
+    for n, (name, arguments) in enumerate(workload.calls):
+        block = {"type": "tool_use", "id": f"call_{n:024x}", "name": name, "input": {}}
+        text = json.dumps(arguments, ensure_ascii=False)
+        blocks.append((block, "input_json_delta", "partial_json", text))
+    usage = {"input_tokens": 100, "output_tokens": 40}
+    opening = {"id": ENVELOPE["id"], "type": "message", "role": "assistant", "content": []}
+    events = [named("message_start", message=opening | {"model": "glm-5.3", "usage": usage})]
+    for index, (block, kind, key, text) in enumerate(blocks):
+        events.append(named("content_block_start", index=index, content_block=block))
+        for piece in fragments(text, rng):
+            delta = {"type": kind, key: piece}
+            events.append(named("content_block_delta", index=index, delta=delta))
+        events.append(named("content_block_stop", index=index))
+    reason = {"stop_reason": "tool_use" if workload.calls else "end_turn"}
+    return [*events, named("message_delta", delta=reason, usage=usage), named("message_stop")]
 
 
 @dataclass(eq=False)
@@ -41,23 +113,17 @@ class Workload:
     reasoning: str = ""
     content: str = ""
     calls: list = field(default_factory=list)
+    spell: object = completions
+    per_read: int = 1
+
+    @cached_property
+    def events(self):
+        return self.spell(self, random.Random(0))
 
     @cached_property
     def reads(self):
-        """The response, one event to a read."""
-        rng = random.Random(self.name)
-        reads = [
-            event({"role": "assistant", key: piece})
-            for key, text in (("reasoning_content", self.reasoning), ("content", self.content))
-            for piece in fragments(text, rng)
-        ]
-        for index, (name, arguments) in enumerate(self.calls):
-            for n, piece in enumerate(fragments(json.dumps(arguments, ensure_ascii=False), rng)):
-                call = {"index": index, "type": "function", "function": {"arguments": piece}}
-                if n == 0:
-                    call["id"], call["function"]["name"] = f"call_{index:024x}", name
-                reads.append(event({"tool_calls": [call]}))
-        return reads + ending("tool_calls" if self.calls else "stop")
+        starts = range(0, len(self.events), self.per_read)
+        return [b"".join(self.events[at : at + self.per_read]) for at in starts]
 
 
 def fragments(text, rng):
@@ -99,18 +165,36 @@ def objects(count):
     return Workload(f"{count:,} objects", calls=[("save_rows", {"rows": rows})])
 
 
+def recordings():
+    """Z.ai's own responses, if `GLMSTREAM_CAPTURES` names a folder with `zai-*.sse` files."""
+    folder = os.environ.get("GLMSTREAM_CAPTURES")
+    return [_recorded(path) for path in sorted(Path(folder).glob("zai-*.sse"))] if folder else []
+
+
+def _recorded(path):
+    events = [block + b"\n\n" for block in path.read_bytes().split(b"\n\n") if block]
+    joiner = Joiner()
+    for block in events[:-1]:
+        joiner.add_dict(json.loads(block.removeprefix(b"data: ")))
+    return Workload(path.name, *joiner.joined(), spell=lambda *_: events)
+
+
+def _chat_as(name, dress):
+    return replace(CHAT, name=name, spell=partial(completions, dress=dress))
+
+
 ANSWER = Workload("answer", content="Done.")
-WORKLOADS = [
-    chat_turn(),
-    long_text(40_000),
-    code(32_000),
-    code(320_000),
-    many_calls(64),
-    objects(2000),
+CHAT, CODE_FILE, CALLS = chat_turn(), code(16_000), many_calls(64)
+BATCHED = [replace(each, name=f"{each.name}, 8 a read", per_read=8) for each in (CHAT, CODE_FILE)]
+VARYING = [
+    _chat_as("OpenAI's padding", _obfuscated),
+    _chat_as("OpenRouter's reasoning", _said_twice),
+    _chat_as("usage in every chunk", _counted),
 ]
+ANTHROPIC = [replace(each, spell=messages) for each in (CHAT, CODE_FILE, CALLS)]
 TENFOLD = [
-    (long_text(40_000), long_text(400_000)),
-    (code(32_000), code(320_000)),
+    (long_text(20_000), long_text(200_000)),
+    (code(16_000), code(160_000)),
     (many_calls(64), many_calls(640)),
     (objects(200), objects(2000)),
 ]

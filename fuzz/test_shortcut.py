@@ -1,10 +1,14 @@
-"""The shortcut for look-alike chunks changes nothing. Only bytes take it, so text is the oracle."""
+"""The shortcut for look-alike events changes nothing. The oracle is a reader that lacks it."""
+
+from contextlib import suppress
+from unittest.mock import patch
 
 import orjson
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glmstream import Assembler, ContentDelta
+from glmstream import ContentDelta, GLMStreamError, Limits, iter_events
 
 DELTAS = [
     '{"content":%s}',
@@ -24,32 +28,107 @@ DELTAS = [
     '{"tool_calls":[{"index":0,"id":"b","function":{"name":"g","arguments":%s}}]}',
     '{"tool_calls":[{"function":{"name":"f","arguments":%s}}]}',
     '{"content":"ab","tool_calls":[{"index":0,"function":{"arguments":%s}}]}',
+    '{"reasoning":%s,"reasoning_details":[{"type":"reasoning.text","text":%s}]}',
+    '{"reasoning":%s,"reasoning_details":[{"type":"reasoning.text","text":"ab"}]}',
+    '{"reasoning":%s,"reasoning_details":[{"type":"reasoning.text","text":%s,"signature":"s"}]}',
+    '{"reasoning_details":[{"type":"reasoning.text","text":"ab"}],"reasoning":%s,"x":{"text":%s}}',
+    '{"reasoning_details":[{"type":"reasoning.text","text":%s}],"reasoning":%s}',
 ]
-VALUES = [
-    *('"ab"', '""', '"<think>"', '"想"', r'"\ud83e"', r'"\udd89"', r'"{\"a\":1"', '"}"'),
-    *("null", "7", '{"a":1}', '"a","refusal":"b"', '"a","arguments":"b"', '"cut'),
+COMPLETIONS = [f'{{"choices":[{{"index":0,"delta":{delta}}}]' for delta in DELTAS]
+_DELTA = '{"type":"content_block_delta","index":%d,"delta":{"type":"%s_delta","%s":%%s}'
+MESSAGES = [
+    *(_DELTA % (index, kind, kind) for kind in ("text", "thinking") for index in (0, 1)),
+    *(_DELTA % (index, "input_json", "partial_json") for index in (1, 2)),
+    _DELTA % (0, "signature", "signature"),
+    '{"type":"content_block_stop","index":1',
+    '{"type":"message_delta","delta":{"stop_reason":"tool_use"}',
 ]
-RUNS = st.tuples(st.sampled_from(DELTAS), st.lists(st.sampled_from(VALUES), min_size=1, max_size=4))
+OPENING = (
+    'data: {"type":"message_start","message":{}}\n\ndata: {"type":"content_block_start",'
+    '"index":1,"content_block":{"type":"tool_use","id":"a","name":"f","input":{}}}\n\n'
+)
+VALUES = ['"ab"', '"c"', '"想"', '"<think>"', r'"{\"a\":1"', '"}"', r'"\"}}]"', r'"\\"', '""']
+ODD_VALUES = [
+    *(r'"\ud83e"', r'"\udd89"', "null", "7", '{"a":1}', '"cut', r'"\"', '"a\n\nb"', '\n"a"'),
+    *('"a","refusal":"b"', '"a","arguments":"b"', '"a\rb"', '"\udcff"', '"a" ', '"[[[[[["'),
+]
+# What stands before the chunk, and after all of it but its last brace.
+FRAMES = [
+    *(("data: ", end) for end in ("}\n\n", "   }\r\n\r\n", ',"obfuscation":"x9"}\n\n')),
+    ("event: delta\ndata:", "}\n\n"),
+]
+ODD_FRAMES = [
+    *((start, "}\n\n") for start in ("event: error\ndata: ", "id: 1\ndata: ", ": ", "\ndata: ")),
+    *(("data: ", end) for end in ("}\n", "}", "}\r\r", "}\n\n\n", "}\nevent: error\n\n")),
+    ("data: ", ',"obfuscation":"x","error":"y"}\n\n'),
+    ("data: ", "}\n\nevent: error\n"),
+]
+LIMITS = [{}, {"max_chunks": 6}, {"max_text_chars": 6}, {"max_argument_chars": 9}]
+LIMITS += [{"max_event_bytes": 62}, {"max_response_bytes": 333}, {"max_depth": 3}]
 
 
-def events_of(payloads):
-    assembler = Assembler()
-    return [assembler.feed(payload) for payload in payloads], assembler.finish()
+def runs(chunks):
+    """Each run repeats one chunk in one frame, with now and then an odd value or frame."""
+    value = st.sampled_from(VALUES * 5 + ODD_VALUES)
+    odd_frame = st.sampled_from([None] * 60 + ODD_FRAMES + FRAMES)
+    events = st.lists(st.tuples(value, odd_frame), min_size=1, max_size=6)
+    frame = st.sampled_from(FRAMES * 6 + ODD_FRAMES)
+    return st.lists(st.tuples(st.sampled_from(chunks), frame, events), max_size=4).map(spell)
+
+
+def spell(runs):
+    return [
+        chunk.replace("%s", value).join(odd_frame or frame)
+        for chunk, frame, events in runs
+        for value, odd_frame in events
+    ]
+
+
+def events_of(reads, **limits):
+    seen = []
+    with suppress(GLMStreamError):
+        seen.extend(iter_events(reads, limits=Limits(**limits)))
+    return seen
 
 
 @settings(max_examples=max(settings().max_examples, 1500))
-@given(st.lists(RUNS, max_size=4))
-def test_bytes_and_text_give_the_same_events(runs):
-    deltas = [delta % value for delta, values in runs for value in values]
-    payloads = [f'{{"choices":[{{"index":0,"delta":{delta}}}]}}' for delta in deltas]
-    assert events_of(payload.encode() for payload in payloads) == events_of(payloads)
+@given(
+    runs(COMPLETIONS) | runs(MESSAGES).map(lambda events: [OPENING, *events]),
+    st.sampled_from(LIMITS),
+    st.integers(1, 200),
+)
+def test_the_shortcut_changes_no_event(texts, limits, size):
+    reads = [text.encode(errors="surrogateescape") for text in texts]
+    body = b"".join(reads)
+    with patch("glmstream.assembly.shortcut.Shortcut.expect"):
+        wanted = events_of([body], **limits)
+    cut_anywhere = [body[at : at + size] for at in range(0, len(body), size)]
+    for each in (reads, [body], cut_anywhere):
+        assert events_of(each, **limits) == wanted
 
 
-def test_look_alike_chunks_are_parsed_whole_only_once(monkeypatch):
+@pytest.fixture
+def parsed(monkeypatch):
+    """The payloads that took the full path."""
     parsed = []
     monkeypatch.setattr(
         "glmstream.assembly.assembler.loads", lambda text: parsed.append(text) or orjson.loads(text)
     )
-    fed, _ = events_of(b'{"choices":[{"delta":{"content":"%d"}}]}' % n for n in range(100))
-    assert fed == [[ContentDelta(str(n))] for n in range(100)]
-    assert len(parsed) == 1
+    return parsed
+
+
+@pytest.mark.parametrize("per_read", [1, 7])
+@pytest.mark.parametrize("chunk", [COMPLETIONS[0], COMPLETIONS[-5], MESSAGES[0]])
+def test_look_alike_events_are_parsed_whole_only_once(parsed, chunk, per_read):
+    events = spell([(chunk, FRAMES[0], [(f'"{n}"', FRAMES[n % 3]) for n in range(100)])])
+    reads = ["".join(events[at : at + per_read]).encode() for at in range(0, 100, per_read)]
+    opening = [b'data: {"type":"message_start","message":{}}\n\n'] * (chunk in MESSAGES)
+    assert [event.text for event in events_of(opening + reads)[:-1]] == [*map(str, range(100))]
+    assert len(parsed) == len(opening) + 1
+
+
+def test_the_shortcut_comes_back_after_events_that_all_differ(parsed):
+    event = 'data: {"n":%d,"choices":[{"delta":{"content":"a"}}]}\n\n'
+    body = "".join(event % min(n, 50) for n in range(5000)).encode()
+    assert events_of([body])[:-1] == [ContentDelta("a")] * 5000
+    assert len(parsed) < 1500

@@ -61,10 +61,9 @@ class Assembler:
         """Set it if the route ends all whole calls with `tool_calls`, so that `stop` is a cut."""
         self._limits = limits
         self._draft = Draft(max_tokens, limits, argument_deltas, taken_ids)
-        self._shortcut = Shortcut()
+        self._shortcut = Shortcut(limits)
         self._decoder: Decoder = CompletionsDecoder(self._draft, self._shortcut)
         self._knows_dialect = False
-        self._chunks = 0
 
     @property
     def size(self) -> int:
@@ -86,17 +85,16 @@ class Assembler:
         out: list[Event] = []
         if self.ended:
             return out
-        limits, last = self._limits, self._shortcut
+        limits, shortcut = self._limits, self._shortcut
+        shortcut.forget()
         try:
-            self._chunks += 1
-            if self._chunks > limits.max_chunks:
+            shortcut.chunks += 1
+            if shortcut.chunks > limits.max_chunks:
                 raise past(limits, "max_chunks")
             if type(chunk) is not bytes and not isinstance(chunk, (bytes, str)):
                 self._read_object(chunk, out)
             elif len(chunk) > limits.max_event_bytes:
                 raise past(limits, "max_event_bytes")
-            elif last.deliver and (text := last.text_in(chunk)):
-                last.deliver(text, out)
             else:
                 self._read_payload(chunk, out)
         except Halt as halt:
@@ -104,6 +102,20 @@ class Assembler:
         except RecursionError:
             self.fail(past(limits, "max_depth").failure)
         return out
+
+    def expect_repeats(self, event: bytes) -> None:
+        """For readers of SSE: `event`, with its blank line, held the chunk just fed."""
+        self._shortcut.expect(event)
+
+    def feed_repeats(self, data: bytes, at: int, out: list[Event]) -> int:
+        """Take the SSE events from `at` on that only repeat that one. Returns where they end."""
+        try:
+            return at if self.ended else self._shortcut.take(data, at, out)
+        except Halt as halt:
+            self.fail(halt.failure)
+        except RecursionError:
+            self.fail(past(self._limits, "max_depth").failure)
+        return len(data)
 
     def end_body(self, body: Any) -> bool:
         """Say that the one chunk fed, `body` when parsed, was all. False if it is no response."""
@@ -115,13 +127,11 @@ class Assembler:
         self._draft.ending.fail(failure)
 
     def _read_object(self, chunk: object, out: list[Event]) -> None:
-        self._shortcut.deliver = None
         self._draft.prose.may_split_pairs = True
         self._draft.ending.last_event = ""  # SDKs keep `[DONE]`.
         self._read(None if chunk is None else wire.from_sdk(chunk), None, out)
 
     def _read_payload(self, payload: str | bytes, out: list[Event]) -> None:
-        self._shortcut.deliver = None
         try:
             chunk = loads(payload)
         except JSONDecodeError:

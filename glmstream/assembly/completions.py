@@ -1,6 +1,7 @@
 """Decodes chat completions: where each provider puts things in a chunk."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from glmstream.assembly.call import Call
@@ -128,8 +129,18 @@ class CompletionsDecoder:
                 add = self._prose.add_reasoning
             else:
                 key, add = "content", self._prose.add_content
-            if type(text := delta.get(key)) is str and len(text) == said:
+            if type(text := delta.get(key)) is not str:
+                return
+            if len(text) == said:
                 self._shortcut.learn(plain, key, add)
+            elif len(text) + 1 == said and key != "content":
+                match delta.get("reasoning_details"):  # OpenRouter says it all twice.
+                    case [{"type": "reasoning.text", "text": str()} as detail]:
+                        self._shortcut.learn(plain, key, partial(self._think, detail), "text")
+
+    def _think(self, detail: Chunk, text: str, out: list[Event]) -> None:
+        self._prose.add_reasoning(text, out)
+        self._details.add([detail | {"text": text}])
 
     def _read_prose(self, delta: Chunk, out: list[Event]) -> int:
         """Take a delta's text, and return how much was taken, shown or not."""

@@ -1,7 +1,8 @@
-"""Nearly every chunk is the one before it with other text in one string.
+"""Nearly every SSE event is the one before it with other text in one string.
 
-Such a chunk means what that one meant, so only the string needs parsing, and it goes where the
-last one went. Any other chunk, and any doubt, takes the assembler's one full path.
+Such an event means what that one meant, so it needs neither framing nor decoding: only the string
+is parsed, and it goes where the last one went. Any other event, and any doubt, takes the one full
+path. The property test in `fuzz/test_shortcut.py` holds the two equal.
 """
 
 import re
@@ -9,64 +10,91 @@ from collections.abc import Callable
 
 from orjson import JSONDecodeError, loads
 
-from glmstream.core import Event
+from glmstream.core import Event, Limits
 
 Deliver = Callable[[str, list[Event]], None]
 
-_QUOTED = {
-    key: b'"%b"' % key.encode()
-    for key in (
-        "reasoning_content",
-        "reasoning",
-        "content",
-        "arguments",
-        "text",
-        "thinking",
-        "partial_json",
-    )
-}
-_match_value = re.compile(rb': ?"(?:[^"\\]++|\\.)*+"').match
-_EAGER_TRIES, _LAZY_INTERVAL = 8, 64
+_REACH = 4096  # Bounds each search. A longer string gains little from the shortcut.
+# What may differ besides the string: the padding with which OpenAI and Anthropic hide its length.
+_match_end = re.compile(rb'(?:,"obfuscation":"\w{0,99}+")? {0,99}+\}\r?\n\r?\n').match
+_match_fields = re.compile(rb"(?:event: ?\w++\r?\n)?data: ?").fullmatch
+_match_value = re.compile(rb': ?("(?:[^"\\]++|\\.)*+")').match
 
 
 class Shortcut:
-    """The bytes around the last chunk's text, and what took that text."""
+    """The bytes around the last event's text, and what took that text."""
 
-    __slots__ = ("after", "before", "between", "deliver", "misses")
+    __slots__ = ("_frame", "_limits", "_offer", "chunks")
 
-    before: bytes
-    after: bytes
-    between: slice
+    def __init__(self, limits: Limits) -> None:
+        self.chunks = 0
+        """How many the turn has had, by either path."""
+        self._limits = limits
+        self.forget()
 
-    def __init__(self) -> None:
-        self.deliver: Deliver | None = None
-        self.misses = 0
+    def forget(self) -> None:
+        """A chunk is taking the full path, and may change what the last one would now mean."""
+        self._offer: tuple[bytes, str, Deliver, str] | None = None
+        self._frame: tuple[bytes, bytes, bytes, Deliver] | None = None
 
-    def text_in(self, payload: str | bytes) -> str | None:
-        """The text in `payload`, if that is all that tells it from the last chunk."""
-        if (
-            type(payload) is bytes
-            and payload.startswith(self.before)
-            and payload.endswith(self.after)
-        ):
+    def learn(self, payload: bytes, key: str, deliver: Deliver, twin: str = "") -> None:
+        """`payload` brought nothing but the string under `key`, which went to `deliver`.
+
+        `twin` is a later key that has the same string, and whose part `deliver` also does.
+        """
+        self._offer = payload, key, deliver, twin
+
+    def expect(self, event: bytes) -> None:
+        """`event` has just been framed. If it is only the last chunk, look for more like it."""
+        if not self._offer or len(event) + 3 * _REACH > self._limits.max_event_bytes:
+            return
+        payload, key, deliver, twin = self._offer
+        start = event.find(payload)
+        if start < 0 or not _match_fields(event, 0, start):
+            return
+        stop = start + len(payload) - 1  # At the last brace.
+        if (padding := event.rfind(b',"obfuscation":')) > 0:
+            stop = padding
+        stem = event[:stop].rstrip(b" ")
+        end, string = _match_end(event, len(stem)), _string_under(key, stem)
+        if not (end and end.end() == len(event) and string):
+            return
+        before, closes = stem[: string.start(1) + 1], string.end() - 1
+        if not twin:
+            self._frame = before, stem[closes:], b"", deliver
+        elif (again := _string_under(twin, stem, closes)) and again[1] == string[1]:
+            self._frame = before, stem[closes : again.start(1)], stem[again.end() :], deliver
+
+    def take(self, data: bytes, at: int, out: list[Event]) -> int:
+        """Deliver the look-alike events that begin at `at`. Returns where they end."""
+        if not self._frame:
+            return at
+        before, after, after_twin, deliver = self._frame
+        while data.startswith(before, at) and self.chunks < self._limits.max_chunks:
+            start = at + len(before)
+            if (stop := data.find(after, start, start + _REACH)) <= start:
+                break
+            string = data[start - 1 : stop + 1]
+            stop += len(after)
+            if after_twin:
+                if not data.startswith(rest := string + after_twin, stop):
+                    break
+                stop += len(rest)
+            if not (end := _match_end(data, stop)):
+                break
             try:
-                text = loads(payload[self.between])
+                text = loads(string)  # It refuses a bare quote or line end, and bad UTF-8.
             except JSONDecodeError:
-                return None
-            if type(text) is str:
-                self.misses = 0
-                return text
-        return None
+                break
+            self.chunks += 1
+            deliver(text, out)
+            if (at := end.end()) == len(data):
+                break
+        return at
 
-    def learn(self, payload: bytes, key: str, deliver: Deliver) -> None:
-        """`payload` brought nothing but the string under `key`, which went to `deliver`."""
-        self.misses += 1
-        if self.misses > _EAGER_TRIES and self.misses % _LAZY_INTERVAL:
-            return  # Some servers vary every chunk's envelope.
-        quoted = _QUOTED[key]
-        start = payload.find(quoted) + len(quoted)
-        if payload.count(quoted) == 1 and (string := _match_value(payload, start)):
-            start += 1
-            self.before, self.after = payload[:start], payload[string.end() :]
-            self.between = slice(start, -len(self.after))
-            self.deliver = deliver
+
+def _string_under(key: str, text: bytes, start: int = 0) -> re.Match[bytes] | None:
+    """The string that is the value of `key`, if `text` has that key just once, after `start`."""
+    quoted = b'"%b"' % key.encode()
+    at = text.find(quoted)
+    return _match_value(text, at + len(quoted)) if at == text.rfind(quoted) >= start else None

@@ -18,16 +18,22 @@ from glmstream.core import (
     Failure,
     Limits,
     excerpt,
+    interruption,
     limit_failure,
     provider_failure,
     raise_if_failed,
 )
 
 _SSE_STARTS = (b"data:", b":", b"event:", b"id:", b"retry:")
-_HEAD_BYTES, _TAIL_BYTES = 200, 4096
-# Older llama.cpp servers end a failed turn with a field that SSE parsers skip, and then [DONE].
-_find_error_field = re.compile(rb"[\r\n]error: ([^\r\n]++)\s*+(?:data: \[DONE\]|\Z)").search
+_HEAD_BYTES = 200
 _FRAMING_ALLOWANCE = 2**20  # For field names and comments, which are no part of an event's data.
+# Events go to the parser one by one, so that the shortcut can take over after any of them.
+# Where it keeps failing to, they mostly go in bulk.
+_EAGER_TRIES, _LAZY_INTERVAL, _BULK_BYTES = 8, 16, 4096
+_find_blank_line = re.compile(rb"\n\r?\n").search
+# An SSE parser skips a line that it does not know. Two kinds must not go unnoticed: older
+# llama.cpp's `error:` field, and a chunk that has other output in front of it.
+_find_skipped = re.compile(rb"\n(?!data:)(?:error: ([^\n]++)|([^\n]*?)data: ?\{)").search
 
 
 def json_or_text(body: bytes) -> Any:
@@ -45,6 +51,17 @@ def _as_error(payload: bytes) -> dict[str, Any]:
     return {"error": inner or error or "no detail given"}
 
 
+def _failure_in(error_field: bytes | None, clutter: bytes | None) -> Failure:
+    """What a line that the parser would skip means."""
+    if error_field:
+        return provider_failure(json_or_text(error_field))
+    shown = excerpt((clutter or b"").decode(errors="replace"), 80)
+    return interruption(
+        f"A chunk was unreadable: its line begins with {shown!r}, not with `data:`. "
+        "If this is a capture, save the body alone, as with `curl -sN`."
+    )
+
+
 class BodyReader:
     """Feeds an assembler from reads of any size. It does no I/O and never raises."""
 
@@ -55,39 +72,79 @@ class BodyReader:
         self._events: list[Event] = []
         self._format: Literal["sse", "json"] | None = None
         self._head = b""  # The first bytes, to tell the format and to quote in errors.
-        self._tail = b"\n"  # From the last read that brought events.
         self._json = bytearray()
+        self._line = bytearray()  # One that has not ended yet.
         self._received = 0
-        self._framed = 0  # What `_received` was when the last event came.
+        self._unframed = 0  # The bytes since the last event.
+        self._has_events = False
+        self._is_between_events = False
+        self._misses = 0
 
     def feed(self, data: bytes) -> list[Event]:
         """The events that `data` completes."""
-        limits = self._limits
-        if (received := self._received + len(data)) > limits.max_response_bytes:
-            events = self.feed(data[: limits.max_response_bytes - self._received])
+        if (received := self._received + len(data)) > self._limits.max_response_bytes:
+            events = self.feed(data[: self._limits.max_response_bytes - self._received])
             self._refuse("max_response_bytes")
             return events
         self._received = received
-        if not self._framed:
+        events = []
+        if self._is_between_events and not self._line:
+            if at := self._assembler.feed_repeats(data, 0, events):
+                self._misses = self._unframed = 0
+                if at == len(data):
+                    return events
+                data = data[at:]
+        elif not self._has_events:
             data = self._read_start(data)
-        events = self._events = []
+        self._events = events
+        if end := max(data.rfind(b"\n"), data.rfind(b"\r")) + 1:
+            lines = bytes(self._line) + data[:end] if self._line else data[:end]
+            self._line[:] = data[end:]
+            self._read_lines(lines)
+        else:
+            self._line += data
+        self._check_size(len(self._line))
+        return events
+
+    def _read_lines(self, lines: bytes) -> None:
+        assembler, at = self._assembler, 0
+        while not assembler.ended:
+            is_trying = self._misses < _EAGER_TRIES or not self._misses % _LAZY_INTERVAL
+            blank = _find_blank_line(lines, at if is_trying else at + _BULK_BYTES)
+            part = lines[at : blank.end() if blank else None]
+            at += len(part)
+            self._parse(part)
+            self._misses += 1
+            self._is_between_events = self._has_events and part.endswith((b"\n\n", b"\n\r\n"))
+            if is_trying:
+                assembler.expect_repeats(part)
+            if at < len(lines) and (end := assembler.feed_repeats(lines, at, self._events)) > at:
+                at, self._misses, self._unframed = end, 0, 0
+            if at == len(lines):
+                return
+
+    def _parse(self, lines: bytes) -> None:
+        skipped = _find_skipped(b"\n" + lines.replace(b"\r", b"\n"))
+        self._unframed += len(lines)
+        if skipped:
+            lines = lines[: skipped.start()] + b":"  # The parser holds a last CR until more comes.
         # Latin-1 carries the bytes through unchanged, so that bad UTF-8 ends the turn
         # instead of becoming U+FFFD in a tool's arguments.
-        self._push(data.decode("latin-1"))
-        if events:
-            self._tail = data
-            return events
-        self._tail = self._tail[-_TAIL_BYTES:] + data
-        if received - self._framed > limits.max_event_bytes + _FRAMING_ALLOWANCE:
-            self._refuse("max_event_bytes")
-        return events
+        self._push(lines.decode("latin-1"))
+        if skipped and not self._assembler.ended:
+            self._assembler.fail(_failure_in(*skipped.groups()))
+        self._check_size(0)
 
     async def _assemble(self, frames: AsyncIterator[ServerSentEvent]) -> None:
         feed = self._assembler.feed
         async for frame in frames:
-            self._framed = self._received
+            self._has_events, self._unframed = True, 0
             payload = frame.data.encode("latin-1")
             self._events += feed(_as_error(payload) if frame.event == "error" else payload)
+
+    def _check_size(self, held: int) -> None:
+        if self._unframed + held > self._limits.max_event_bytes + _FRAMING_ALLOWANCE:
+            self._refuse("max_event_bytes")
 
     def _refuse(self, limit: str) -> None:
         if not self._assembler.ended:
@@ -99,6 +156,7 @@ class BodyReader:
             data, self._head = self._head + data, b""
             start = data.removeprefix(BOM_UTF8).lstrip()
             if not start or BOM_UTF8.startswith(data):
+                self._unframed = self._received
                 self._head = data[: len(BOM_UTF8)]
                 return b""
             data, self._format = start, "json" if start.startswith(b"{") else "sse"
@@ -106,20 +164,19 @@ class BodyReader:
         if self._format == "sse":
             return data
         self._json += data
+        self._unframed = self._received
         return b""
 
     def finish(self) -> list[Event]:
         """The last events, `TurnFinished` last."""
         assembler = self._assembler
         events = self._events = []
-        self._push("\n\n")  # The last event may lack its blank line.
+        self._parse(bytes(self._line) + b"\n\n")  # The last event may lack its blank line.
         with suppress(StopIteration):
             self._push(None)
-        if error := _find_error_field(self._tail[-_TAIL_BYTES:]):
-            assembler.fail(provider_failure(json_or_text(error[1])))
-        elif self._json and not assembler.ended:
+        if self._json and not assembler.ended:
             events += self._read_json(bytes(self._json))
-        elif self._head and not (self._framed or assembler.ended or self._starts_like_sse()):
+        elif self._head and not (self._has_events or assembler.ended or self._starts_like_sse()):
             assembler.fail(self._not_a_stream())
         return events + assembler.finish()
 

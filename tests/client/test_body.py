@@ -132,6 +132,10 @@ async def test_a_body_that_is_an_error_names_it(read_every_way, body, kind, says
         (b'{"choices":[{"message":{"content":"Hi', "not JSON"),
         (BODY.replace(b"\n\n", b"\n"), "blank line"),
         (BODY.replace("é".encode(), b"\xe9"), "not UTF-8"),
+        (say("1") + b"\r100  412 --:--:--" + say("25") + BODY, "begins with '100 412"),
+        ((say("1") + b" " + BODY).replace(b"\n", b"\r"), "begins with"),
+        (say("1") + b": keep-alive" + BODY, "begins with ': keep-alive'"),
+        (say("1") + BOM + BODY, "begins with"),
     ],
 )
 async def test_an_incomplete_or_unreadable_body_is_an_interruption(read_every_way, body, says):
