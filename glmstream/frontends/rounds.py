@@ -62,6 +62,11 @@ class Round:
         return next((each for each in reversed(self.reply) if isinstance(each, EndEntry)), None)
 
     @property
+    def kept(self) -> list[Entry]:
+        """The reply without its endings, whose failed attempts a further run withdraws."""
+        return [each for each in self.reply if not isinstance(each, EndEntry)]
+
+    @property
     def usage(self) -> Usage:
         """The sum over the reply's runs."""
         return sum((each.usage for each in self.reply if isinstance(each, EndEntry)), Usage())

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ def chat_app(
     on_run: Callable[[Any, str, Run], Any] | None = None,
     can_approve: Callable[[Any, Any, ToolCall], bool | Awaitable[bool]] | None = None,
     client_tools: bool = False,
+    models: Sequence[str] = (),
     on_busy: Literal["interrupt", "reject"] = "interrupt",
     error_text: ErrorText = masked,
     max_request_bytes: int = 32 * 2**20,
@@ -51,6 +52,7 @@ def chat_app(
         can_approve: `can_approve(user, owner, call)` says who may approve a call. By default a
             chat's owner may, and anyone for whom the app calls `chats.decide`.
         client_tools: Whether a page may declare browser tools, and send context for the model.
+        models: The names that `/v1/models` lists. `agent` finds the choice in the body's `model`.
         on_busy: Whether a new message stops an answer that is under way, or gets 409.
         error_text: What a browser is told of a failure. The real cause is always logged.
         max_request_bytes: Larger bodies get 413.

@@ -103,8 +103,7 @@ def show_everywhere(chat, thread, so_far, events):
     request = ChatRequest("c", intent, entry, request_id="r", echo=copy.deepcopy(thread.messages))
     show(chat, ai_sdk.encoder_for(request, so_far), events)
     show(thread, ag_ui.encoder_for(request, so_far), events)
-    encoder = openai.CardEncoder(POSTED, Completion("glm-5.3", 0))
-    encoder.catch_up(so_far)
+    encoder = openai.encoder_for(POSTED, so_far, Completion("glm-5.3", 0))
     cards = show(OpenWebUI(), encoder, events)
     assert cards.ids("function_call") == cards.ids("function_call_output")
 

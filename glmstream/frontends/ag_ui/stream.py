@@ -79,7 +79,9 @@ class Encoder(Translator):
 
     def catch_up(self, so_far: Round) -> None:
         """Begin from the round as it was before this run."""
-        reply = so_far.reply
+        reply = so_far.kept
+        if so_far.end and so_far.end.shown and self._thread.remove_last_attempt():
+            self._snapshot()
         if self._thread.ends_with_user():
             self._out = self.translate(replay(reply))
         elif holder := self._thread.holder():

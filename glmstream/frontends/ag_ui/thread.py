@@ -74,6 +74,14 @@ class Thread:
         """Take messages out."""
         self._messages = [each for each in self._messages if each.get("id") not in message_ids]
 
+    def remove_last_attempt(self) -> bool:
+        """Take out what a failed run left after its last step. False if there is nothing."""
+        size = len(self._messages)
+        while self._messages and _is_models(last := self._messages[-1]) and not _calls(last):
+            if self._messages.pop()["role"] == "reasoning":
+                self.reasoning_id = str(last.get("id"))
+        return len(self._messages) < size
+
     def remove_calls(self, call_ids: Container[str]) -> None:
         """Take calls out of the last message that has any."""
         if holder := self.holder():
@@ -104,6 +112,9 @@ def _calls(message: Chunk) -> list[Chunk]:
     return [call for call in listed if isinstance(call, dict) and isinstance(call.get("id"), str)]
 
 
+def _is_models(message: Chunk) -> bool:
+    return message.get("role") in ("assistant", "reasoning")
+
+
 def _is_empty(message: Chunk) -> bool:
-    is_models = message.get("role") in ("assistant", "reasoning")
-    return is_models and not (message.get("content") or message.get("toolCalls"))
+    return _is_models(message) and not (message.get("content") or message.get("toolCalls"))

@@ -79,7 +79,7 @@ class Encoder(Translator):
         if self._continues:
             self._held = {call.id: call for call in open_calls(so_far.reply)}
         else:
-            self._out = self.translate(replay(so_far.reply))
+            self._out = self.translate(replay(so_far.kept))
 
     def _start_step(self) -> None:
         self._out.append({"type": "start-step"})

@@ -4,16 +4,8 @@ Tools run on the server. None is ever sent as `tool_calls`, since a UI would try
 """
 
 from glmstream.frontends.encoder import SSE_HEADERS as HEADERS
-from glmstream.frontends.openai.cards import CardEncoder
-from glmstream.frontends.openai.request import Posted, parse_request
-from glmstream.frontends.openai.stream import TextEncoder, failure_of, whole
+from glmstream.frontends.openai.cards import encoder_for
+from glmstream.frontends.openai.request import Posted, parse_request, reply_seen
+from glmstream.frontends.openai.stream import failure_of, whole
 
-__all__ = [
-    "HEADERS",
-    "CardEncoder",
-    "Posted",
-    "TextEncoder",
-    "failure_of",
-    "parse_request",
-    "whole",
-]
+__all__ = ["HEADERS", "Posted", "encoder_for", "failure_of", "parse_request", "reply_seen", "whole"]

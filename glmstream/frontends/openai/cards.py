@@ -162,6 +162,17 @@ class CardEncoder(TextEncoder):
         return "tool_calls"
 
 
+def encoder_for(
+    posted: Posted, so_far: Round, completion: Completion, error_text: ErrorText = masked
+) -> TextEncoder:
+    """The encoder for a run that adds to a round, in the richest form that the caller shows."""
+    if not posted.has_cards:
+        return TextEncoder(posted, completion, error_text)
+    encoder = CardEncoder(posted, completion, error_text)
+    encoder.catch_up(so_far)
+    return encoder
+
+
 def _text_item(part: Part, text: str) -> Chunk:
     kind = {"type": "message", "role": "assistant"} if part == "text" else {"type": "reasoning"}
     return {**kind, "status": "completed", "content": [{"type": "output_text", "text": text}]}

@@ -26,6 +26,7 @@ from glmstream.frontends.request import (
     stated_type,
     user_entry,
 )
+from glmstream.frontends.rounds import Round
 
 _UNNAMED = "completion-"
 _OPEN_WEBUI_TASK = "### Task:"
@@ -92,17 +93,33 @@ def parse_request(body: Any, headers: Mapping[str, str]) -> Posted:
 
 def _message_request(chat_id: str, earlier: list[Message], last: Message) -> ChatRequest:
     """Messages come without ids, so each is named after all that the user has said up to it."""
-    history: list[Entry] = []
-    follows = START
+    said: list[tuple[str, list[str]]] = []  # A user's text, and those that answered it.
     for message in earlier:
         role, text = message.get("role"), _text(message)
         if role == "user" and not _typed_answer(message):
-            follows = digest(follows, text)
-            history.append(MessageEntry({"role": role, "content": text or "(A file.)"}, id=follows))
-        elif role == "assistant" and history and (text := wording.without_lines(text)):
-            history.append(TurnEntry({"role": role, "content": text}))
+            said.append((text, []))
+        elif role == "assistant" and said and (text := wording.without_lines(text)):
+            said[-1][1].append(text)
+    history: list[Entry] = []
+    follows = START
+    for text, answers in said:
+        follows = digest(follows, text)
+        history.append(MessageEntry({"role": "user", "content": text or "(A file.)"}, id=follows))
+        if answers:
+            history.append(TurnEntry({"role": "assistant", "content": "\n\n".join(answers)}))
     entry = user_entry(digest(follows, _text(last)), _parts(last))
     return ChatRequest(chat_id, "regenerate", entry, follows, history=tuple(history))
+
+
+def reply_seen(request: ChatRequest, rivals: Iterable[Round]) -> str | None:
+    """Of several replies to the message before, the newest whose last words were posted."""
+    posted = request.history[-1]
+    seen = str(posted.message["content"]) if isinstance(posted, TurnEntry) else ""
+    for each in reversed(list(rivals)):
+        texts = [str(e.message["content"]).strip() for e in each.reply if isinstance(e, TurnEntry)]
+        if texts and texts[-1] and seen.endswith(texts[-1]):
+            return each.reply_id
+    return None
 
 
 def _text(message: Message) -> str:

@@ -26,7 +26,6 @@ from glmstream.frontends.encoder import ErrorText, masked
 from glmstream.frontends.native import public
 from glmstream.frontends.openai.request import Posted
 from glmstream.frontends.openai.wording import how_to_answer, line, literal, request_for
-from glmstream.frontends.rounds import Round
 from glmstream.frontends.translator import Chunk, Part, Translator
 from glmstream.tools import jsonable, legal_name
 
@@ -49,9 +48,6 @@ class TextEncoder(Translator):
         self._shown: set[str] = set()  # The fields that this attempt has written to.
         self._gaps: dict[str, str] = {}  # What must come before more is written to a field.
         self._ending = b""
-
-    def catch_up(self, so_far: Round) -> None:
-        """Learn what the reply did before this run. Lines of text need none of it."""
 
     def encode(self, events: Iterable[Event]) -> bytes:
         """The SSE frames for the next events; possibly none. `RunFinished` ends the body."""

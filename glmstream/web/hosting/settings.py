@@ -1,7 +1,7 @@
 """The options of `chat_app`, which describes them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ class Settings:
     on_run: Callable[[Any, str, Run], Any] | None
     can_approve: Callable[[Any, Any, ToolCall], Any] | None
     client_tools: bool
+    models: Sequence[str]
     on_busy: Literal["interrupt", "reject"]
     error_text: ErrorText
     max_request_bytes: int
@@ -45,6 +46,8 @@ class Settings:
                 raise TypeError(f"{name} must be a function.")
         if not isinstance(self.store, Store):
             raise TypeError("store must be a Store, such as SQLiteStore(path) or RedisStore(url).")
+        if isinstance(self.models, str):
+            raise TypeError("models must be a list of names.")
         if self.on_busy not in ("interrupt", "reject"):
             raise TypeError('on_busy must be "interrupt" or "reject".')
 
