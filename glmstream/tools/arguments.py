@@ -65,16 +65,16 @@ class Checker:
         if self.accepts(decoded):
             return decoded
         # `limit: int = None` has a default that breaks its own schema, and yet may come back.
-        bare: Arguments = _without_defaults(decoded, self.shapes)
+        bare: Arguments = self._without_defaults(decoded, self.shapes)
         if self.accepts(bare):
             return bare
         problems = list(islice(_problems(bare, self.shapes, ()), MAX_PROBLEMS))
-        raise invalid_arguments(*problems or ["$: does not fit the schema"])
+        raise invalid_arguments(*problems or ["$: must fit exactly one of the allowed forms"])
 
     def effective(self, arguments: Arguments) -> Arguments:
         """A copy of what `read` gave, with its defaults."""
         needs_walk = self._has_defaults or self._has_decimals
-        return _filled(arguments, self.shapes, ()) if needs_walk else copied(arguments)
+        return self._filled(arguments, self.shapes, 0) if needs_walk else copied(arguments)
 
     def _parsed(self, text: str) -> Arguments | None:
         arguments = parse(text)
@@ -88,18 +88,58 @@ class Checker:
             wrapped = self._parsed(f'{{"":{value}}}')
             if wrapped and len(wrapped) == 1 and not isinstance(wrapped[""], str):
                 value = wrapped[""]
-        if isinstance(value, dict | list) and depth > MAX_DEPTH:
+        if isinstance(value, (dict, list)) and depth > MAX_DEPTH:
             raise invalid_arguments(_TOO_DEEP)
         if isinstance(value, Decimal):
             return str(value) if _all_decimal(shapes, "number") else float(value)
         if type(value) is int and _takes_only_digits(shapes):
             return str(value)
-        if not isinstance(value, dict | list):
+        if not isinstance(value, (dict, list)):
             return value
         fitting = closest(value, shapes)
         return map_members(
             value, lambda key, member: self._decoded(member, shapes_at(fitting, key), depth + 1)
         )
+
+    def _filled(self, value: Any, shapes: list[Shape], defaults_deep: int) -> Any:
+        if isinstance(value, str) and _all_decimal(shapes, "string"):
+            return _plain_decimal(value)
+        if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
+            return copied(value)
+        shape = fitting[0]
+        filled = map_members(value, lambda key, it: self._filled(it, shape.at(key), defaults_deep))
+        if isinstance(value, dict):
+            filled.update(self._defaults(shape, value, defaults_deep))
+        return filled
+
+    def _defaults(
+        self, shape: Shape, given: Container[str], deep: int
+    ) -> Iterator[tuple[str, Any]]:
+        if deep > MAX_DEPTH:
+            raise RecursionError
+        for key, schema in shape.with_defaults.items():
+            if key in given:
+                continue
+            default = schema["default"] if "default" in schema else schema[DEFAULT_FACTORY]()
+            if "default" not in schema and type(default) in (str, int, float):
+                continue  # A fresh id or time would hide every repeat.
+            try:
+                shapes = shape.at(key)
+                yield key, self._filled(self._decoded(default, shapes, 1), shapes, deep + 1)
+            except RecursionError:  # A default that holds itself has no end, so it is left out.
+                if deep:
+                    raise
+
+    def _without_defaults(self, value: Any, shapes: list[Shape]) -> Any:
+        if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
+            return value
+        shape = fitting[0]
+        bare = map_members(value, lambda key, it: self._without_defaults(it, shape.at(key)))
+        if isinstance(value, dict):
+            for key, default in self._defaults(shape, shape.required, 0):
+                if key in value and canonical(value[key]) == canonical(default):
+                    del bare[key]
+        return bare
 
 
 def nests_past(limit: int, value: Any) -> bool:
@@ -110,7 +150,7 @@ def nests_past(limit: int, value: Any) -> bool:
             member
             for each in level
             for member in (each.values() if isinstance(each, dict) else each)
-            if isinstance(member, dict | list)
+            if isinstance(member, (dict, list))
         ]
         if not level:
             return False
@@ -129,31 +169,6 @@ def _all_decimal(shapes: list[Shape], kind: str) -> bool:
     return bool(marks) and all(marks)
 
 
-def _defaults(shape: Shape, given: Container[str]) -> Iterator[tuple[str, Any]]:
-    for key in shape.properties:
-        schema = shapes[0].schema if key not in given and (shapes := shape.at(key)) else {}
-        if "default" in schema and not schema.get("writeOnly"):  # A secret's is only stars.
-            yield key, schema["default"]
-        elif DEFAULT_FACTORY in schema:
-            made = schema[DEFAULT_FACTORY]()
-            if type(made) not in (str, int, float):  # A fresh id or time would hide every repeat.
-                yield key, made
-
-
-def _filled(value: Any, shapes: list[Shape], inside: tuple[list[Shape], ...]) -> Any:
-    if isinstance(value, str) and _all_decimal(shapes, "string"):
-        return _plain_decimal(value)
-    if not isinstance(value, dict | list):
-        return value
-    if not (fitting := closest(value, shapes)):
-        return copied(value)
-    filled = map_members(value, lambda key, member: _filled(member, fitting[0].at(key), inside))
-    for key, default in _defaults(fitting[0], value) if isinstance(value, dict) else ():
-        if (theirs := fitting[0].at(key)) not in inside:  # A recursive type's default holds itself.
-            filled[key] = _filled(default, theirs, (*inside, theirs))
-    return filled
-
-
 def _plain_decimal(text: str) -> float | str:
     """One spelling for each amount: a number that a policy can compare, if one holds it exactly."""
     with suppress(ArithmeticError, ValueError):
@@ -166,20 +181,9 @@ def _plain_decimal(text: str) -> float | str:
     return text
 
 
-def _without_defaults(value: Any, shapes: list[Shape]) -> Any:
-    if not (isinstance(value, dict | list) and (fitting := closest(value, shapes))):
-        return value
-    bare = map_members(value, lambda key, member: _without_defaults(member, fitting[0].at(key)))
-    if isinstance(value, dict):
-        for key, default in _defaults(fitting[0], fitting[0].required):
-            if key in value and canonical(value[key]) == canonical(default):
-                del bare[key]
-    return bare
-
-
 def _problems(value: Any, shapes: list[Shape], path: Path) -> Iterator[str]:
     fitting = closest(value, shapes)
-    if not isinstance(value, dict | list) and any(shape.accepts(value) for shape in shapes):
+    if not isinstance(value, (dict, list)) and any(shape.accepts(value) for shape in shapes):
         return
     if all(shape.listed for shape in shapes):
         allowed = [each for shape in shapes for each in shape.listed or ()]
@@ -195,7 +199,13 @@ def _problems(value: Any, shapes: list[Shape], path: Path) -> Iterator[str]:
             yield problem((*path, *error.instance_path), message)
         members = value.items() if isinstance(value, dict) else ()
         for key, member in enumerate(value) if isinstance(value, list) else members:
-            if theirs := fitting[0].at(key):
+            # A tag that fits no branch should be told every tag that there is.
+            everyones = shapes_at(fitting, key)
+            if (
+                theirs := everyones
+                if all(each.listed for each in everyones)
+                else fitting[0].at(key)
+            ):
                 yield from _problems(member, theirs, (*path, key))
 
 

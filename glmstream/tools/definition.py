@@ -13,14 +13,13 @@ from typing import (
     Any,
     Concatenate,
     Generic,
-    Protocol,
+    ParamSpec,
     Self,
     TypedDict,
+    TypeVar,
     Unpack,
     overload,
 )
-
-from typing_extensions import ParamSpec, TypeVar
 
 from glmstream.core import ConfigurationError, copied
 from glmstream.tools.arguments import Arguments, Checker
@@ -38,8 +37,9 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 P = ParamSpec("P")
-Rest = ParamSpec("Rest")
-R = TypeVar("R", covariant=True)
+R = TypeVar("R")
+F = TypeVar("F", covariant=True)
+Decorated = TypeVar("Decorated", bound=Function)
 Owner = TypeVar("Owner")
 
 _ILLEGAL = re.compile(r"[^a-zA-Z0-9_-]")
@@ -212,21 +212,24 @@ class Tool:
         return bound
 
 
-class FunctionTool(Tool, Generic[P, R]):
+class FunctionTool(Tool, Generic[F]):
     """What `@tool` makes: a `Tool` whose direct calls are typed as its function's are."""
 
+    # Generic in the whole function: with a ParamSpec, mypy takes `[one, other]` for `list[object]`.
     if TYPE_CHECKING:
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # noqa: D102
+        def __call__(  # noqa: D102
+            self: "FunctionTool[Callable[P, R]]", *args: P.args, **kwargs: P.kwargs
+        ) -> R: ...
 
         @overload
         def __get__(self, instance: None, owner: type | None = None) -> Self: ...
         @overload
         def __get__(
-            self: "FunctionTool[Concatenate[Owner, Rest], R]",
+            self: "FunctionTool[Callable[Concatenate[Owner, P], R]]",
             instance: Owner,
             owner: type | None = None,
-        ) -> "FunctionTool[Rest, R]": ...
+        ) -> "FunctionTool[Callable[P, R]]": ...
         @overload
         def __get__(self, instance: object, owner: type | None = None) -> Self: ...
         def __get__(self, instance: object, owner: type | None = None) -> Any: ...
@@ -254,14 +257,10 @@ def _typed(
         return _Typed(model, *schemas_of(model), keywords)
 
 
-class _Decorator(Protocol):
-    def __call__(self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
-
-
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
+def tool(function: Decorated, /, **options: Unpack[ToolOptions]) -> FunctionTool[Decorated]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> _Decorator: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Decorated], FunctionTool[Decorated]]: ...
 def tool(function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a function a `Tool`, bare or with options such as `read_only=True`."""
     if function is None:

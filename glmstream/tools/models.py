@@ -20,11 +20,11 @@ from glmstream.tools.shapes import (
     Shape,
     closest,
     map_members,
-    shapes_at,
 )
 
 T = TypeVar("T")
 _SHALLOW = 6
+_MAX_TRIES = 10_000
 
 
 class _Annotating(GenerateJsonSchema):
@@ -57,30 +57,41 @@ def _made(factory: Callable[..., Any]) -> Any:
 
 def schemas_of(model: type[BaseModel]) -> tuple[Schema, Schema]:
     """The schema that the language model reads, and the one that its arguments are checked by."""
+    whole = inline_refs(model.model_json_schema(schema_generator=_Annotating))
     # Titles repeat the names, and a discriminator's mapping points at definitions now gone.
-    whole = model.model_json_schema(schema_generator=_Annotating)
-    whole = without({"title", "discriminator"}, inline_refs(whole))
-    # Patterns are left to pydantic, whose dialect is not ECMA-262.
-    return without(PYTHON_KEYWORDS, whole), without({"pattern"}, whole)
+    shown = without({"title", "discriminator", *PYTHON_KEYWORDS}, whole)
+    return shown, without({"pattern"}, whole)  # pydantic checks those, in a dialect of its own.
 
 
 def instance_of(model: type[BaseModel], arguments: Arguments, shapes: list[Shape]) -> BaseModel:
     """Build `model`, which runs its validators. Raises `ToolError` if they object."""
     # pydantic tries every branch of a plain union at every level, so a deep tree of them is built
     # from the leaves up, where each step meets only finished members.
-    if nests_past(_SHALLOW, arguments) and (built := _built(arguments, shapes, ())) != arguments:
-        return _validated((), lambda: model.model_validate(built, strict=False))
+    if nests_past(_SHALLOW, arguments):
+        built = _built(arguments, shapes, (), 1)
+        if built != arguments:
+            return _validated((), lambda: model.model_validate(built, strict=False))
     # As JSON, because a strict model takes a date or an enum from text only then.
     return _validated((), lambda: model.model_validate_json(dumps(arguments)))
 
 
-def _built(value: Any, shapes: list[Shape], path: Path) -> Any:
-    if not isinstance(value, dict | list):
+def _built(value: Any, shapes: list[Shape], path: Path, tries: int) -> Any:
+    if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
         return value
-    fitting = closest(value, shapes)[:1]
-    built = map_members(value, lambda key, it: _built(it, shapes_at(fitting, key), (*path, key)))
-    is_in_union = sum(CLASS in shape.schema for shape in shapes) > 1
-    if is_in_union and fitting and (kind := fitting[0].schema.get(CLASS)):
+    if tries > _MAX_TRIES:  # A TypedDict has no finished form, so nothing spares it the search.
+        raise invalid_arguments(problem(path, "nests too deeply for a union with no discriminator"))
+    shape = fitting[0]
+    is_in_union = sum("object" in each.kinds for each in shapes) > 1
+    kind = shape.schema.get(CLASS) if is_in_union else None
+
+    def build_member(key: str | int, member: Any) -> Any:
+        if kind or "discriminator" in shape.schema:
+            return _built(member, shape.at(key), (*path, key), 1 if kind else tries)
+        rivals = sum(key in each.properties for each in shapes) or 1
+        return _built(member, shape.at(key), (*path, key), tries * rivals)
+
+    built = map_members(value, build_member)
+    if kind:
         return _validated(path, lambda: _adapter(kind).validate_python(built, strict=False))
     return built
 

@@ -91,6 +91,16 @@ class Shape:
         return tags, keys
 
     @cached_property
+    def with_defaults(self) -> dict[str, Schema]:
+        """The properties that have a default. That of a secret is only stars, so does not count."""
+        members = {key: shapes[0].schema for key in self.properties if (shapes := self.at(key))}
+        return {
+            key: schema
+            for key, schema in members.items()
+            if schema.keys() & {"default", DEFAULT_FACTORY} and not schema.get("writeOnly")
+        }
+
+    @cached_property
     def _patterns(self) -> "list[tuple[Validator, Any]]":
         patterns = self.schema.get("patternProperties", {})
         return [(compiled({"pattern": pattern}), child) for pattern, child in patterns.items()]
@@ -133,10 +143,12 @@ class Catalogue:
         return [reduce(_merged, choice) for choice in choices]
 
 
-def _merged(first: Schema, second: Schema) -> Schema:
-    """Nearly what both ask for, which will do: the verdict never rests on it."""
+def _merged(first: Any, second: Any) -> Any:
+    """Nearly what both ask for. The verdict never rests on it, and an exact one could explode."""
+    if isinstance(first, bool) or isinstance(second, bool):
+        return second if first is True or second is False else first
     ours, theirs = first.get("properties", {}), second.get("properties", {})
-    shared = {key: {"allOf": [ours[key], theirs[key]]} for key in ours.keys() & theirs.keys()}
+    shared = {key: _merged(ours[key], theirs[key]) for key in ours.keys() & theirs.keys()}
     required = dict.fromkeys([*first.get("required", ()), *second.get("required", ())])
     merged = first | second | {"properties": ours | theirs | shared, "required": [*required]}
     if "type" in first and isinstance(second.get("type"), list):

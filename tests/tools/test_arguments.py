@@ -1,13 +1,16 @@
 """The one form of arguments that policies, repeat detection and handlers share."""
 
 import json
+import random
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 from uuid import UUID, uuid4
 
+import jsonschema
 import pytest
 from pydantic import BaseModel, Field, SecretStr, field_validator
+from typing_extensions import TypedDict
 
 from glmstream import LocalExecutor, Tool, ToolCall, ToolError, tool
 from glmstream.tools import Gate, effective_arguments, fingerprint
@@ -72,7 +75,8 @@ def test_a_definitions_handler_gets_the_defaults_that_its_schema_allows():
     nested = obj(a=obj(b=INT | {"default": 1}) | {"default": {}})
     assert defined(nested).validate({}) == ({"a": {"b": 1}},) * 2
     assert defined(obj(a=INT | {"default": None})).validate({}) == ({"a": None}, {})
-    assert defined(obj(a={"$ref": "#", "default": {}})).validate({})[0] == {"a": {"a": {}}}
+    assert defined(obj(a={"$ref": "#", "default": {}})).validate({}) == ({}, {})
+    assert defined(obj(a=INT | {"default": "10"})).validate({}) == ({"a": 10},) * 2
 
 
 @pytest.mark.parametrize("text", ["[1.234567890123456789, 1.10]", '"[1.234567890123456789, 1.10]"'])
@@ -144,8 +148,13 @@ CIRCLE, SQUARE = (obj(kind={"const": kind}, size=INT) for kind in ("circle", "sq
             [{"kind": "square", "size": []}],
             "$.a[0].size: must be integer, not array",
         ),
+        (
+            {"oneOf": [CIRCLE, SQUARE]},
+            {"kind": "x"},
+            '$.a.kind: must be one of ["circle","square"]',
+        ),
         (obj(b=INT) | {"required": ["b"]}, {}, '$.a: "b" is a required property'),
-        ({"oneOf": [INT, {"type": "number"}]}, 1, "$: does not fit the schema"),
+        ({"oneOf": [INT, {"type": "number"}]}, 1, "$: must fit exactly one of the allowed forms"),
     ],
 )
 def test_a_refusal_says_where_and_what_is_wanted(schema, sent, message):
@@ -202,3 +211,65 @@ def test_a_recursive_union_is_followed_down_one_branch():
     assert repr(typed.validate(nested(1))[1]["value"]).startswith("Surely(of=" * 30 + "Leaf(")
     with pytest.raises(ToolError, match=r"(\.of){30}\.value: Assertion failed, unlucky"):
         typed.validate(nested(13))
+
+
+class Left(TypedDict):
+    of: "Left | Right | None"
+    side: Literal["left"]
+
+
+class Right(TypedDict):
+    of: "Left | Right | None"
+    side: Literal["right"]
+
+
+def test_a_union_that_pydantic_would_search_for_hours_is_refused():
+    def chain(length):
+        return {"of": chain(length - 1), "side": "right"} if length else None
+
+    made = taking(Left | Right)
+    assert made.validate({"value": chain(10)})[1] == {"value": chain(10)}
+    with pytest.raises(ToolError, match="no discriminator"):
+        made.validate({"value": chain(30)})
+
+
+LEAVES = [INT, INT | {"default": 1}, TEXT, {}, {"enum": [1, "x", None]}, {"$ref": "#"}]
+SCALARS = [0, 1, 1.5, "1", "x", "[1]", '{"a": "1"}', True, None]
+
+
+def any_value(dice, depth=3):
+    if not depth or dice.random() < 0.5:
+        return dice.choice(SCALARS)
+    members = {key: any_value(dice, depth - 1) for key in dice.sample("abc", dice.randrange(3))}
+    return members if dice.random() < 0.7 else list(members.values())
+
+
+def any_schema(dice, depth=3):
+    def part():
+        return any_schema(dice, depth - 1)
+
+    if not depth or dice.random() < 0.25:
+        return dice.choice(LEAVES)
+    match dice.choice(["anyOf", "allOf", "array", "object", "object"]):
+        case "array":
+            return {"type": "array", "items": part()}
+        case "object":
+            return obj(a=part(), b=part()) | {"required": dice.sample("ab", dice.randrange(2))}
+        case keyword:
+            return {keyword: [part(), part()]}
+
+
+def test_whatever_passes_is_valid_for_another_validator_and_passes_again_unchanged():
+    dice, passed = random.Random(1), 0
+    for _ in range(400):
+        schema = obj(a=any_schema(dice))
+        made, judge = defined(schema), jsonschema.Draft202012Validator(schema)
+        for sent in ({"a": any_value(dice)} for _ in range(10)):
+            try:
+                effective, keywords = made.validate(sent)
+            except ToolError:
+                continue
+            passed += 1
+            assert judge.is_valid(keywords), (schema, sent)
+            assert made.validate(json.dumps(effective))[0] == effective, (schema, sent)
+    assert passed > 500

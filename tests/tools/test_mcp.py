@@ -175,3 +175,10 @@ async def test_a_loop_that_was_blocked_does_not_write_later(patience, limit, mon
         await asyncio.sleep(0.01)
         await client.call_tool("after")
     assert (statuses(result.messages), heard) == ("not_run", ["after"])
+
+
+async def test_run_sync_refuses_at_once_to_block_the_connections_loop():
+    async with serving({"name": "t"}) as client:
+        agent = scripted(await mcp_tools(client), calls(("t", {})))
+        with pytest.raises(ConfigurationError, match="mcp_tools_sync"):
+            agent.run_sync("Go")
