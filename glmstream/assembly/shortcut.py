@@ -40,7 +40,7 @@ class Shortcut:
     def learn(self, payload: bytes, key: str, deliver: Deliver, twin: str = "") -> None:
         """`payload` brought nothing but the string under `key`, which went to `deliver`.
 
-        `twin` is a later key that has the same string, and whose part `deliver` also does.
+        `twin` is another key that has the same string, and whose part `deliver` also does.
         """
         self._offer = payload, key, deliver, twin
 
@@ -59,11 +59,12 @@ class Shortcut:
         end, string = _match_end(event, len(stem)), _string_under(key, stem)
         if not (end and end.end() == len(event) and string):
             return
-        before, closes = stem[: string.start(1) + 1], string.end() - 1
         if not twin:
-            self._frame = before, stem[closes:], b"", deliver
-        elif (again := _string_under(twin, stem, closes)) and again[1] == string[1]:
-            self._frame = before, stem[closes : again.start(1)], stem[again.end() :], deliver
+            self._frame = stem[: string.start(1) + 1], stem[string.end() - 1 :], b"", deliver
+        elif (other := _string_under(twin, stem)) and other[1] == string[1]:
+            (opens, closes), (opens_again, closes_again) = sorted([string.span(1), other.span(1)])
+            between = stem[closes - 1 : opens_again]
+            self._frame = stem[: opens + 1], between, stem[closes_again:], deliver
 
     def take(self, data: bytes, at: int, out: list[Event]) -> int:
         """Deliver the look-alike events that begin at `at`. Returns where they end."""
@@ -93,8 +94,8 @@ class Shortcut:
         return at
 
 
-def _string_under(key: str, text: bytes, start: int = 0) -> re.Match[bytes] | None:
-    """The string that is the value of `key`, if `text` has that key just once, after `start`."""
+def _string_under(key: str, text: bytes) -> re.Match[bytes] | None:
+    """The string that is the value of `key`, if `text` has that key just once."""
     quoted = b'"%b"' % key.encode()
     at = text.find(quoted)
-    return _match_value(text, at + len(quoted)) if at == text.rfind(quoted) >= start else None
+    return _match_value(text, at + len(quoted)) if at == text.rfind(quoted) >= 0 else None

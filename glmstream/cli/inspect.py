@@ -3,19 +3,17 @@
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain
 
 from glmstream.cli import wording
+from glmstream.cli.capture import read_capture
 from glmstream.cli.screen import Row, Screen, print_json
-from glmstream.client import iter_events
 from glmstream.core import (
-    ConfigurationError,
     ContentDelta,
     Event,
     Notice,
     Preamble,
     ReasoningDelta,
+    SourcesFound,
     ToolCallDelta,
     ToolCallFailed,
     ToolCallReady,
@@ -31,12 +29,10 @@ _DELTA_LABELS = {ReasoningDelta: "thinking", ContentDelta: "text", ToolCallDelta
 
 def run(options: Namespace) -> None:
     """Print the capture's events. A failed stream raises after the last of them."""
-    # Unbuffered, a read returns what has arrived, so a stream can be watched through a pipe.
-    with open(_STDIN if options.file == "-" else options.file, "rb", buffering=0) as file:
-        reads = iter(partial(file.read, 2**16), b"")
-        if not (first := next(reads, None)):
-            raise ConfigurationError("The capture is empty.")
-        events = iter_events(chain([first], reads), max_tokens=options.max_tokens)
+    source = _STDIN if options.file == "-" else options.file
+    # Bytes that are not UTF-8 are kept, for the reader to report.
+    with open(source, encoding="utf-8-sig", errors="surrogateescape") as file:
+        events = read_capture(file, options.max_tokens)
         if options.json:
             for event in events:
                 print_json(event_to_json(event))
@@ -72,6 +68,8 @@ def _rows(event: Event, tag: str) -> Iterator[Row]:
             yield Row("ready", f"{tag}{call.name} {wording.arguments(call)}")
         case ToolCallFailed():
             yield Row("failed", tag + wording.failure(event))
+        case SourcesFound(sources):
+            yield from map(wording.source, sources)
         case Notice(code, detail):
             yield Row("notice", detail, code)
         case TurnFinished(turn):

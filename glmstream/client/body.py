@@ -3,7 +3,7 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -207,12 +207,15 @@ def iter_events(
     limits: Limits = DEFAULT_LIMITS,
     argument_deltas: bool = False,
     taken_ids: Iterable[str] = (),
+    headers: Mapping[str, str] | None = None,
 ) -> Iterator[Event]:
     """The events in one response's bytes, from anywhere. The options are `Assembler`'s.
 
+    The response's `headers` may name a gateway that hides broken turns.
     After a failed turn's `TurnFinished`, this raises a `GLMStreamError`.
     """
     assembler = Assembler(max_tokens, limits, argument_deltas, taken_ids)
+    heed_headers(assembler, headers or {})
     reader = BodyReader(assembler, limits)
     try:
         for data in [byte_chunks] if isinstance(byte_chunks, bytes) else byte_chunks:
@@ -232,9 +235,11 @@ async def aiter_events(
     limits: Limits = DEFAULT_LIMITS,
     argument_deltas: bool = False,
     taken_ids: Iterable[str] = (),
+    headers: Mapping[str, str] | None = None,
 ) -> AsyncIterator[Event]:
     """`iter_events` for an async source."""
     assembler = Assembler(max_tokens, limits, argument_deltas, taken_ids)
+    heed_headers(assembler, headers or {})
     reader = BodyReader(assembler, limits)
     try:
         async for data in byte_chunks:
@@ -247,6 +252,11 @@ async def aiter_events(
     for event in reader.finish():
         yield event
     raise_if_failed(assembler.turn)
+
+
+def heed_headers(assembler: Assembler, headers: Mapping[str, str]) -> None:
+    """LiteLLM gives a turn that broke off the reason `stop`, and whole calls `tool_calls`."""
+    assembler.names_call_endings = "x-litellm-version" in map(str.lower, headers)
 
 
 def note_lost_connection(assembler: Assembler, error: Exception) -> None:

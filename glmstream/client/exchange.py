@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from glmstream.assembly import Assembler
-from glmstream.client.body import BodyReader, json_or_text, note_lost_connection
+from glmstream.client.body import BodyReader, heed_headers, json_or_text, note_lost_connection
 from glmstream.client.compression import Inflater
 from glmstream.client.endpoint import Endpoint
 from glmstream.client.post import Head, Post, in_httpx
@@ -127,8 +127,7 @@ class Exchange:
             self.patience = min(self.patience, self.settings.finish_grace)
         elif self._dropped:
             self.settings.refused_fields.setdefault(self._model, set()).update(self._dropped)
-        # LiteLLM gives a turn that broke off the reason `stop`, and whole calls `tool_calls`.
-        self._assembler.names_call_endings = "x-litellm-version" in headers
+        heed_headers(self._assembler, headers)
         if (encoding := headers.get("content-encoding", "").lower()) not in ("", "identity"):
             return partial(self._feed_compressed, Inflater(encoding), feed)
         return feed

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from glmstream import event_from_json, iter_events
@@ -14,6 +16,7 @@ TURN = sse(
     fragment(0, ':"Paris"}'),
     finish="tool_calls",
 )
+PAYMENT = sse(fragment(0, '{"cents":1', "pay"), fragment(0, "25"), fragment(0, "0}"), finish="stop")
 
 
 def test_runs_of_deltas_become_one_row_for_each_text_or_call(cli, saved):
@@ -48,8 +51,12 @@ def test_json_lines_are_the_exact_events_without_raw_controls(cli, saved, body):
         b"\xef\xbb\xbf" + TURN,
         b"\n\n" + TURN.replace(b"\n\n", b"\n\n\n"),
         TURN.rstrip(),
+        TURN.replace(b"\n\n", b"\n"),
+        TURN.replace(b"\n\n", b"\r\n").replace(b"data: ", b""),
+        TURN.replace(b"data: ", b""),
+        b"HTTP/1.1 200 Connection established\r\n\r\nHTTP/2 200 \r\nserver: x\r\n\r\n" + TURN,
     ],
-    ids=["crlf", "cr", "bom", "blank lines", "no last newline"],
+    ids=["crlf", "cr", "bom", "blanks", "no end", "no blanks", "jsonl", "spaced jsonl", "curl -i"],
 )
 def test_a_capture_reads_the_same_however_it_was_saved(cli, saved, resaved):
     assert cli("inspect", saved(resaved)) == cli("inspect", saved(TURN))
@@ -63,8 +70,13 @@ def test_a_capture_reads_the_same_however_it_was_saved(cli, saved, resaved):
         (sse({"content": "Hal"}, finish=None), "interrupted", "incomplete"),
         (b'{"error":{"code":"1113","message":"No balance"}}', "provider_error", "No balance"),
         (TURN.decode().encode("utf-16"), "provider_error", "UTF-16"),
+        (b'HTTP/2 429\r\nserver: x\r\n\r\n{\n"code":"1300"}', "provider_error", "Try again"),
+        (b"HTTP/1.1 502 Bad Gateway\r\n\r\n", "provider_error", "HTTP 502"),
+        (b"HTTP/2 200\nX-LiteLLM-Version: 1\n\n" + PAYMENT, "interrupted", "gateway"),
+        (PAYMENT.replace(b"\n\n", b"\n\n\r100 412 --:--:--", 1), "interrupted", "curl -sN"),
+        (PAYMENT.replace(b"data: ", b"").replace(b"\n\n", b"\n\n9", 1), "interrupted", "not JSON"),
     ],
-    ids=["network_error", "cut", "error body", "utf-16"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_failed_stream_shows_its_outcome_and_says_why(cli, saved, flags, body, outcome, cause):
     ran = cli("inspect", saved(body), *flags)
@@ -92,3 +104,24 @@ def test_a_real_recording(cli, captures):
     ran = cli("inspect", captures / "zai-glm-5.3-tool-stream-1.sse")
     assert dict(ran.rows)["ready"] == '#1 get_weather {"city": "Paris"}'
     assert dict(ran.rows)["tokens"] == "222 in, 96 out (26 thinking)"
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "name"),
+    [
+        (b'{\n  "log": {\n    "version": "1.2"', "HAR"),
+        (b"interactions:\n- request:\n    body: data: {}", "cassette"),
+        (b'{"version": 1, "interactions": []}', "cassette"),
+        (b"---\nhttp_interactions:\n", "cassette"),
+        (b'[\n  {"choices": []}\n]', "JSON array"),
+        (b"ChatCompletionChunk(id='a')", "Python"),
+    ],
+)
+def test_what_is_not_read_is_named(cli, saved, saved_as, name):
+    assert name in cli("inspect", saved(saved_as)).complaint
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_whole_completion_is_no_log_of_chunks(cli, saved, indent):
+    whole = json.dumps({"choices": [{"message": {"content": "Hi"}}]}, indent=indent)
+    assert cli("inspect", saved(f"{whole}\n\n".encode())).rows[0] == ("text", "Hi (1 fragment)")
