@@ -3,14 +3,13 @@
 import asyncio
 from argparse import Namespace
 from importlib import import_module
-from importlib.util import find_spec
 
 from glmstream.agent import Agent
+from glmstream.cli.listen import require_web
 from glmstream.cli.options import api_key
 from glmstream.cli.screen import Row, Screen
 from glmstream.cli.transcript import Transcript
 from glmstream.client import AsyncClient
-from glmstream.core import ConfigurationError
 from glmstream.testing import Call, FakeGLM, Reply
 from glmstream.tools import tool
 
@@ -46,7 +45,8 @@ def run(options: Namespace) -> None:
     if options.live is not None:
         client = AsyncClient(api_key(options), options.base_url, options.provider)
     if options.web:
-        _serve(options.port, options.model, client)
+        require_web()
+        import_module("glmstream.cli.web_demo").serve(options.port, options.model, client)
         return
     screen = Screen()
     if client:
@@ -69,9 +69,3 @@ async def _converse(agent: Agent, prompt: str, screen: Screen) -> None:
         async with agent.client, agent.stream(prompt) as run:
             async for event in run:
                 transcript.add(event)
-
-
-def _serve(port: int, model: str, client: AsyncClient | None) -> None:
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise ConfigurationError("--web needs the extra `web`: pip install 'glmstream[web]'")
-    import_module("glmstream.cli.web_demo").serve(port, model, client)

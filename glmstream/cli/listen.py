@@ -1,5 +1,6 @@
 """Running a web app from the command line."""
 
+import logging
 import socket
 from importlib.util import find_spec
 from typing import Any
@@ -29,5 +30,8 @@ def listen(app: Any, port: int, greeting: str, host: str = "127.0.0.1") -> None:
         listener.listen()
         name = f"[{host}]" if ":" in host else host
         print(greeting.replace("{url}", f"http://{name}:{listener.getsockname()[1]}"), flush=True)
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
-        uvicorn.Server(config).run([listener])
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
+        server = uvicorn.Server(config)
+        # On its way out, uvicorn prints a traceback for each stream that it has to cut.
+        logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)
+        server.run([listener])

@@ -31,6 +31,10 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     demo.add_argument("--port", type=_port, default=8000, help="for --web (default: 8000)")
     _add_route(demo, "the route, for --live")
 
+    serve = command("serve", "chat with your own agent in a browser")
+    serve.add_argument("target", metavar="MODULE:NAME", help="such as app:agent, for app.py")
+    serve.add_argument("--port", type=_port, default=8000, help="default: 8000")
+
     inspect = command("inspect", "show a captured stream as a timeline")
     inspect.add_argument("file", metavar="FILE", help="a response's body, or - for standard input")
     inspect.add_argument("--json", action="store_true", help="print each event as a line of JSON")

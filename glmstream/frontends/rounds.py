@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from glmstream.agent import stored_calls
+from glmstream.assembly import Preview
 from glmstream.core import (
     Attachment,
     ContentDelta,
     EndEntry,
     Entry,
     Event,
+    Limits,
     Message,
     MessageAdded,
     MessageEntry,
@@ -163,6 +165,11 @@ def _turn_events(step: int, turn: Turn) -> Iterator[Event]:
     if calls and turn.content.strip():
         yield Preamble(turn.content)
     yield from (ToolCallStarted(call.id, call.name) for call in calls)
+    previews: list[Event] = []
+    for call in turn.failed_calls:  # They have no arguments, but their beginnings were on show.
+        if call.name:
+            Preview(call.id, Limits().max_depth).feed(call.raw, previews)
+    yield from previews
     if turn.sources:
         yield SourcesFound(turn.sources)
     yield TurnFinished(turn)

@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
 from glmstream.frontends import RequestError
 from glmstream.web.directory import Approval, ChatHistory, Chats, ChatState
 from glmstream.web.local import LocalOnly
+from glmstream.web.page import chat_page
 from glmstream.web.proxy import proxy_app
 from glmstream.web.stores import SQLiteStore, Store
 
@@ -25,5 +26,6 @@ __all__ = [
     "SQLiteStore",
     "Store",
     "chat_app",
+    "chat_page",
     "proxy_app",
 ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -50,6 +51,27 @@ def process(*argv, **environment):
             yield child
         finally:
             child.kill()
+
+
+@contextmanager
+def served(*argv):
+    """A command that serves, and its URL."""
+    # Run in a shell's background, pytest ignores SIGINT, and its children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with process(*argv) as child:
+            greeting = child.stdout.readline().decode()
+            assert greeting.startswith("Open http://127.0.0.1:"), child.stderr.read().decode()
+            yield child, greeting.split()[1]
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def interrupt(child):
+    """Press Ctrl-C. Gives the exit status and standard error."""
+    child.send_signal(signal.SIGINT)
+    said = child.communicate()[1].decode()
+    return child.returncode, said
 
 
 def sse(*deltas, finish="stop"):

@@ -1,9 +1,6 @@
-import sys
-from unittest.mock import Mock
-
 import pytest
 
-from glmstream import AsyncClient, Usage
+from glmstream import Usage
 from glmstream.testing import Call, FakeGLM, HTTPError, Reply
 from tests.cli.support import HOSTILE, HOSTILE_SHOWN
 
@@ -56,27 +53,3 @@ def test_a_failed_run_is_one_message_and_no_answer(cli, route, reply, said):
     ran = cli("demo", "--live", "Rain?", *route(FakeGLM(reply)))
     assert said in ran.complaint
     assert "answer" not in dict(ran.rows)
-
-
-@pytest.fixture
-def web_demo(monkeypatch):
-    monkeypatch.setitem(sys.modules, "glmstream.cli.web_demo", module := Mock())
-    return module
-
-
-def test_web_serves_the_scripted_model(cli, web_demo):
-    assert cli("demo", "--web").status == 0
-    web_demo.serve.assert_called_once_with(8000, "glm-5.3", None)
-
-
-def test_web_with_live_serves_a_real_client(cli, route, web_demo):
-    cli("demo", "--web", "--live", "--port", 0, "--model", "glm-5.3", *route(FakeGLM()))
-    port, model, client = web_demo.serve.call_args.args
-    assert (port, model, type(client)) == (0, "glm-5.3", AsyncClient)
-    assert client.settings.endpoint.url.host == "127.0.0.1"
-
-
-@pytest.mark.parametrize("package", ["starlette", "uvicorn"])
-def test_web_without_its_extra_says_how_to_install_it(cli, monkeypatch, web_demo, package):
-    monkeypatch.setitem(sys.modules, package, None)
-    assert "pip install 'glmstream[web]'" in cli("demo", "--web").complaint
