@@ -1,10 +1,12 @@
 """The chat page on the developer's own machine: one user, chats in a file, and no cause hidden."""
 
+import inspect
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from glmstream.agent import Agent
@@ -12,7 +14,6 @@ from glmstream.cli.listen import listen
 from glmstream.core import ConfigurationError, ToolCall, excerpt
 from glmstream.tools import Executor, ToolContext, ToolError
 from glmstream.web import ChatApp, LocalOnly, RequestError, SQLiteStore, chat_app, chat_page
-from glmstream.web.http import call
 
 _FOLDER = Path(".glmstream")
 
@@ -39,7 +40,10 @@ def backend(agent: Any, file: Path) -> ChatApp:
 
     async def agent_for(request: Request, user: Any) -> Agent:
         try:
-            made = agent if isinstance(agent, Agent) else await call(agent, request, user)
+            made = await run_in_threadpool(agent, request, user) if callable(agent) else agent
+            made = await made if inspect.isawaitable(made) else made
+            if not isinstance(made, Agent):
+                raise TypeError(f"The function must return an Agent, not {type(made).__name__}.")
             return made.replace(argument_deltas=True, executor=_Candid(made.executor))
         except RequestError:
             raise
