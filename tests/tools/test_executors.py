@@ -5,14 +5,14 @@ import json
 import multiprocessing
 import os
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
 from glmstream import LocalExecutor, Tool, ToolCall, ToolContext, ToolError, tool
 from glmstream.tools import Gate
-from tests.agent.support import status
+from tests.agent.support import calls, scripted, status, statuses
 from tests.tools import workers
 from tests.tools.support import error_of, told
 
@@ -109,6 +109,17 @@ async def test_a_write_that_times_out_in_a_pools_queue_is_not_run():
         error = await error_of(write, {}, executor=LocalExecutor(pool))
         release.set()
     assert (error["error_code"], ran) == ("not_run", [])
+
+
+async def test_a_pool_that_only_claims_to_cancel_leaves_a_write_unknown_and_holds_back_the_next():
+    class LikeDask(Executor):
+        def submit(self, call):
+            return Future()
+
+    write = tool(lambda n: None, name="t", timeout=0.01)
+    script = calls(("t", {"n": 1})), calls(("t", {"n": 2}), first=1)
+    result = await scripted([write], *script, executor=LocalExecutor(LikeDask())).run("Go")
+    assert statuses(result.messages) == "outcome_unknown not_run"
 
 
 async def test_a_thread_that_was_given_up_on_leaves_a_shared_cap():

@@ -238,6 +238,17 @@ async def test_any_callable_is_a_tool(function, name):
     assert await told(made, {"right": "b"}) == ["ab"]
 
 
+async def test_a_context_may_name_the_type_of_its_deps():
+    def known(context: Context[Point] | None):
+        return context.deps.x
+
+    def only_for_mypy(context: ToolContext[Decimal]):
+        return context.deps.x
+
+    for function in known, only_for_mypy:
+        assert await told(tool(function), {}, deps=Point(7)) == ["7"]
+
+
 def test_a_tool_can_still_be_called():
     assert tool(join)("a", "b", None) == Joiner().decorated("b") == "ab"
 
