@@ -113,7 +113,6 @@ async def _wait(job: futures.Future[Any], context: ToolContext, *, can_withdraw:
     except asyncio.CancelledError:
         if job.done() and not job.cancelled():
             return job.result()  # It finished first, and a finished write must not be forgotten.
-        context.cancelled.set()
         if not job.cancel():
             _busy_until(job, context)
         elif can_withdraw:

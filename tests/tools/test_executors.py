@@ -122,6 +122,18 @@ async def test_a_pool_that_only_claims_to_cancel_leaves_a_write_unknown_and_hold
     assert statuses(result.messages) == "outcome_unknown not_run"
 
 
+async def test_a_write_that_ends_just_before_a_cancel_keeps_its_result():
+    class JustInTime(Executor):
+        def submit(self, call):
+            job = Future()
+            job.set_result("paid")
+            asyncio.current_task().cancel()
+            return job
+
+    write = tool(lambda: None, name="t")
+    assert await told(write, {}, executor=LocalExecutor(JustInTime())) == ["paid"]
+
+
 async def test_a_thread_that_was_given_up_on_leaves_a_shared_cap():
     release, capped = threading.Event(), LocalExecutor(max_concurrency=1)
     stuck = tool(lambda: release.wait(60), name="stuck", read_only=True, timeout=0.2)
