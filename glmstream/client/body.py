@@ -97,6 +97,9 @@ class BodyReader:
         elif not self._has_events:
             data = self._read_start(data)
         self._events = events
+        if data.endswith(b"\n") and not self._line:
+            self._read_lines(data)
+            return events
         if end := max(data.rfind(b"\n"), data.rfind(b"\r")) + 1:
             lines = bytes(self._line) + data[:end] if self._line else data[:end]
             self._line[:] = data[end:]
@@ -116,7 +119,7 @@ class BodyReader:
             self._parse(part)
             self._misses += 1
             self._is_between_events = self._has_events and part.endswith((b"\n\n", b"\n\r\n"))
-            if is_trying:
+            if is_trying and blank:
                 assembler.expect_repeats(part)
             if at < len(lines) and (end := assembler.feed_repeats(lines, at, self._events)) > at:
                 at, self._misses, self._unframed = end, 0, 0
@@ -133,7 +136,7 @@ class BodyReader:
         self._push(lines.decode("latin-1"))
         if skipped and not self._assembler.ended:
             self._assembler.fail(_failure_in(*skipped.groups()))
-        self._check_size(0)
+        self._check_size()
 
     async def _assemble(self, frames: AsyncIterator[ServerSentEvent]) -> None:
         feed = self._assembler.feed
@@ -142,7 +145,7 @@ class BodyReader:
             payload = frame.data.encode("latin-1")
             self._events += feed(_as_error(payload) if frame.event == "error" else payload)
 
-    def _check_size(self, held: int) -> None:
+    def _check_size(self, held: int = 0) -> None:
         if self._unframed + held > self._limits.max_event_bytes + _FRAMING_ALLOWANCE:
             self._refuse("max_event_bytes")
 

@@ -29,6 +29,12 @@ from glmstream.core import (
 Feed = Callable[[bytes], list[Event] | None]
 """Takes a read, and gives its events, or None if it brought no progress."""
 
+_HEADERS = {
+    "Accept": "text/event-stream",
+    "Accept-Encoding": "identity",  # Compression makes proxies hold chunks back.
+    "Accept-Language": "en-US,en",  # Z.ai's errors are in Chinese otherwise.
+    "Content-Type": "application/json",
+}
 _LINGER = 0.1  # After [DONE], for the body's last bytes: without them a connection is not reused.
 _ERROR_BODY_BYTES = 2**16
 # A run enforces `tool_choice` itself, and the list of tools has been narrowed to match.
@@ -49,6 +55,8 @@ class Settings:
     record_to: Path | None
     refused_fields: dict[str, set[str]] = field(default_factory=dict)
     """By model: behind one gateway, each may have a different server."""
+    behind_litellm: set[str] = field(default_factory=set)
+    """The models that have answered through it."""
 
 
 class Exchange:
@@ -71,7 +79,10 @@ class Exchange:
         """The seconds that the server has for its next progress. 0: stop reading."""
         self._options = options
         messages = list(messages) if isinstance(messages, Iterator) else messages
-        self._body = build_body(settings.endpoint.provider, model, messages, tools, options)
+        # Some servers end a call that was asked for by name with `stop`, as LiteLLM ends a cut one.
+        may_name_tool = model not in settings.behind_litellm
+        provider = settings.endpoint.provider
+        self._body = build_body(provider, model, messages, tools, options, may_name_tool)
         self._limits = options.get("limits", DEFAULT_LIMITS)
         self._model = model
         self._taken = is_taken or [
@@ -103,16 +114,9 @@ class Exchange:
     def begin(self) -> Post:
         """The next attempt's request."""
         endpoint = self.settings.endpoint
-        headers = {
-            "Accept": "text/event-stream",
-            "Accept-Encoding": "identity",  # Compression makes proxies hold chunks back.
-            "Accept-Language": "en-US,en",  # Z.ai's errors are in Chinese otherwise.
-            "Content-Type": "application/json",
-        }
-        headers |= endpoint.headers
         body = {name: value for name, value in self._body.items() if name not in self._dropped}
-        headers |= self._options.get("extra_headers") or {}
-        headers = {name.lower(): value for name, value in headers.items()}
+        given = {**_HEADERS, **endpoint.headers, **(self._options.get("extra_headers") or {})}
+        headers = {name.lower(): value for name, value in given.items()}
         self._post = Post(endpoint.url, headers, encode(body), self.settings.stall_timeout)
         return self._post
 
@@ -128,6 +132,8 @@ class Exchange:
         elif self._dropped:
             self.settings.refused_fields.setdefault(self._model, set()).update(self._dropped)
         heed_headers(self._assembler, headers)
+        if self._assembler.names_call_endings and not self.is_refused:
+            self.settings.behind_litellm.add(self._model)
         if (encoding := headers.get("content-encoding", "").lower()) not in ("", "identity"):
             return partial(self._feed_compressed, Inflater(encoding), feed)
         return feed

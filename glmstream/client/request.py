@@ -85,6 +85,7 @@ def build_body(
     messages: Iterable[Message],
     tools: Definitions | None,
     options: ModelOptions,
+    may_name_tool: bool = True,
 ) -> Body:
     """The request for one streamed turn."""
     if isinstance(messages, str | Mapping):
@@ -104,6 +105,8 @@ def build_body(
     if effort := given.get("reasoning_effort"):
         _put(body, names.get(provider.effort) or provider.effort, effort)
     offered = _offer(_joined(tools or (), extra.pop("tools", None)), given.get("tool_choice"))
+    if not may_name_tool and forced_name(given.get("tool_choice")):
+        given["tool_choice"] = "required"  # It means the same, now that one tool is on offer.
     dialect.write(provider, body, messages, offered, given)
     _merge(body, extra)
     return body

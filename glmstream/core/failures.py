@@ -81,7 +81,7 @@ _WORDS: dict[FailureKind, str] = {
     "context_full": r"(max(imum)?|model's) (context|prompt|model) (length|size)"
     r"|(exceed\w*|(long|great)er than)( \S+){0,4} (context (length|window|size|limit)|token limit)"
     r"|context.?(length|window|size)(.|\shas been )?exceed|(prompt|input)( is)? too long"
-    r"|range of input length|reduce the length of the messages|`inputs` tokens \+",
+    r"|range of input length|prompt exceeds max length|prompt ?超长|`inputs` tokens \+",
     "filtered": r"ContentPolicyViolation|requires moderation|unsafe or sensitive content",
     "quota": r"insufficient (balance|credits)|credit balance is too low|budget has been exceeded",
 }
@@ -101,11 +101,14 @@ def provider_failure(
     said = [excerpt(str(error["message"]), 1000).rstrip(".") for error in errors]
     code = excerpt(str(errors[0]["code"]), 64) if errors[0].get("code") else None
 
-    codes = [str(error.get(key)) for key in ("code", "type") for error in reversed(errors)]
-    hints = ["rate_limit" if each in throttles else _KIND_OF_CODE.get(each) for each in codes]
+    def named_by(key: str) -> list[FailureKind | None]:
+        names = [str(error.get(key)) for error in reversed(errors)]
+        return ["rate_limit" if name in throttles else _KIND_OF_CODE.get(name) for name in names]
+
     # A validation error is a list that quotes the request, and the user's words must not count.
     words = " ".join(t for t, e in zip(said, errors, strict=True) if isinstance(e["message"], str))
-    hints += [kind for kind, pattern in _WORDS.items() if re.search(pattern, words, re.IGNORECASE)]
+    worded = [kind for kind, pattern in _WORDS.items() if re.search(pattern, words, re.IGNORECASE)]
+    hints = [*named_by("code"), *worded, *named_by("type")]  # A type often only restates a status.
     # In mid-stream, gateways put the upstream's status in the code.
     quoted = int(code) if code and re.fullmatch("[45][0-9][0-9]", code) else None
     kind = _classify(status or quoted, [hint for hint in hints if hint])

@@ -244,3 +244,12 @@ async def test_a_route_that_refuses_tool_choice_is_asked_without_it(driver, stat
 async def test_insufficient_quota_is_a_throttle_only_on_dashscope(driver, host, kind):
     refusal = httpx.Response(429, json={"error": {"code": "insufficient_quota"}})
     assert type(await driver.error(driver.zai(Mock(refusal), provider=host, max_retries=0))) is kind
+
+
+async def test_behind_litellm_a_forced_call_is_asked_for_so_that_its_ending_tells(driver):
+    mock = Mock(httpx.Response(200, headers={"x-litellm-version": "1"}, content=ANSWER))
+    client, tools = driver.zai(mock), [{"type": "function", "function": {"name": n}} for n in "ab"]
+    for _ in range(2):
+        await driver.turn(client, tools=tools, tool_choice=tools[1])
+    assert [body["tool_choice"] for body in mock.bodies] == [tools[1], "required"]
+    assert [tool["function"]["name"] for tool in mock.bodies[1]["tools"]] == ["b"]
