@@ -8,6 +8,7 @@ import asyncio
 import socket
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -27,8 +28,14 @@ LOCATE = {
 SIGN = Tool(name="sign", parameters={"type": "object", "properties": {}}, needs_approval=True)
 
 
+async def identify(request):
+    return request.headers.get("x-user")
+
+
 def is_prompt(message):
-    return message["role"] == "user" and not str(message["content"]).startswith("[Note")
+    return message["role"] == "user" and not str(message["content"]).startswith(
+        ("[Note", "Context")
+    )
 
 
 def calling(*calls, **options):
@@ -67,6 +74,8 @@ def scenes(order):
             calling(Call(name, {"order": order}, id="call_0")) for name in ("lookup", "note")
         ],
         "hold": [calling(hold)],
+        "hold,note": [calling(hold), calling(note)],
+        "hold,locate": [calling(hold), calling(locate)],
         "ship": [calling(note, Call("ship", {"order": order}), Call("note", {"order": "later"}))],
         "stall": [calling(note), calling(Call("locate", '{"prec'), fault="stall")],
         "flood": [Reply(["word "] * 5000)],
@@ -74,7 +83,7 @@ def scenes(order):
 
 
 class Backend:
-    def __init__(self, folder, store, **options):
+    def __init__(self, folder, store, agent_for=None, **options):
         self.folder, self.store = folder, store
         self.asked = Counter()
         self.model = FakeGLM(respond=self.respond)
@@ -85,10 +94,9 @@ class Backend:
             authorize=lambda call, user: user != "guest",
         )
         self.chats = chat_app(
-            self.agent,
-            identify=lambda request: request.headers.get("x-user"),
+            partial(agent_for, self.agent) if agent_for else self.agent,
             store=store,
-            **{"drain_seconds": 0} | options,
+            **{"identify": identify, "drain_seconds": 0} | options,
         )
         self.app = FastAPI(lifespan=self.chats.lifespan)
         self.app.mount("/api", self.chats)

@@ -14,7 +14,7 @@ from conftest import program
 from glmstream.core import new_id
 from glmstream.testing import serve
 from tests.web.backend import Backend, open_store
-from tests.web.support import Browser
+from tests.web.support import Browser, InProcess
 
 
 def free_port():
@@ -101,3 +101,18 @@ async def launch(store_url, tmp_path):
 @pytest.fixture
 async def ann(launch):
     return await launch()
+
+
+@pytest.fixture
+async def embed(store_url, tmp_path):
+    """`launch` without a server, for tests that reach into the app: it shares their event loop."""
+    async with AsyncExitStack() as stack:
+
+        def embed(**options):
+            backend = Backend(tmp_path, open_store(store_url), **options)
+            stack.push_async_callback(backend.chats.aclose)
+            browser = Browser("http://app", tmp_path, InProcess(backend.app))
+            browser.backend, browser.chats = backend, backend.chats.chats
+            return browser
+
+        yield embed

@@ -17,8 +17,9 @@ on_every_store = pytest.mark.parametrize(
 class Browser(httpx.AsyncClient):
     """Ann's browser, on the native routes of the chat `c` about the order `o`."""
 
-    def __init__(self, url, folder):
-        super().__init__(base_url=f"{url}/api", headers={"x-user": "ann"}, timeout=30, verify=False)
+    def __init__(self, url, folder, transport=None):
+        options = {"headers": {"x-user": "ann"}, "timeout": 30, "verify": False}
+        super().__init__(base_url=f"{url}/api", transport=transport, **options)
         self.folder = folder
 
     @property
@@ -59,8 +60,52 @@ class Browser(httpx.AsyncClient):
             yield frames
             await frames.aclose()
 
-    async def history(self, **params):
-        return (await self.get("/chats/c", params=params)).raise_for_status().json()
+    async def history(self, chat="c", **params):
+        return (await self.get(f"/chats/{chat}", params=params)).raise_for_status().json()
+
+    async def rounds(self, **params):
+        return (await self.history(format="rounds", **params))["rounds"]
+
+    async def switch(self, reply_id):
+        return await self.post("/chats/c/branch", json={"round": reply_id})
+
+    async def until_effect(self, effect):
+        async def happened():
+            return effect in self.effects
+
+        await until(happened)
+
+
+class InProcess(httpx.AsyncBaseTransport):
+    """Serves an app on the test's own event loop. Unlike httpx's `ASGITransport`, it streams."""
+
+    def __init__(self, app):
+        self.app = app
+
+    async def handle_async_request(self, request):
+        requests, replies = asyncio.Queue(), asyncio.Queue()
+        requests.put_nowait({"type": "http.request", "body": await request.aread()})
+        scope = {
+            "type": "http",
+            "method": request.method,
+            "path": request.url.path,
+            "query_string": request.url.query,
+            "headers": [(name.lower(), value) for name, value in request.headers.raw],
+        }
+        serving = asyncio.create_task(self.app(scope, requests.get, replies.put))
+        serving.add_done_callback(lambda _: replies.put_nowait(None))
+
+        class Body(httpx.AsyncByteStream):
+            async def __aiter__(self):
+                while message := await replies.get():
+                    yield message.get("body", b"")
+
+            async def aclose(self):
+                requests.put_nowait({"type": "http.disconnect"})
+                await asyncio.gather(serving, return_exceptions=True)
+
+        start = await replies.get()
+        return httpx.Response(start["status"], headers=start["headers"], stream=Body())
 
 
 def events(response):

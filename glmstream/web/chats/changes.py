@@ -3,8 +3,18 @@
 import textwrap
 import time
 from dataclasses import replace
+from itertools import takewhile
 
-from glmstream.core import CutEntry, EndEntry, Failure, RunResult, Transcript, new_id
+from glmstream.core import (
+    CutEntry,
+    EndEntry,
+    Failure,
+    RunResult,
+    Transcript,
+    TurnEntry,
+    Usage,
+    new_id,
+)
 from glmstream.frontends import RequestError, Round, rounds
 from glmstream.web.chats.chat import Chat
 
@@ -54,9 +64,12 @@ def end(chat: Chat, result: RunResult, approval_seconds: float) -> None:
 
 async def abandon(chat: Chat, failure: Failure) -> None:
     """End the run of a worker that has died, as of its last save."""
+    reply = reversed((await chat.newest_round()).reply)
+    saved = takewhile(lambda entry: not isinstance(entry, EndEntry), reply)
+    usage = sum((entry.usage for entry in saved if isinstance(entry, TurnEntry)), Usage())
     await close_calls(chat, "the run was interrupted")
-    chat.append([EndEntry("interrupted", failure)])
-    end(chat, RunResult("interrupted", error=failure), 0)
+    chat.append([EndEntry("interrupted", failure, usage)])
+    end(chat, RunResult("interrupted", usage=usage, error=failure), 0)
     chat.head.abandoned = True
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
+import math
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -22,10 +23,11 @@ from glmstream.web.chats import (
     load_chat,
     resolve,
 )
-from glmstream.web.hosting.hosted import HostedRun, Signal
+from glmstream.web.hosting.hosted import HostedRun, Signal, patiently
 from glmstream.web.hosting.settings import Settings
 from glmstream.web.hosting.worker import TICK, Worker
 from glmstream.web.http import User
+from glmstream.web.stores import LogEntry
 
 _EVENTS: TypeAdapter[list[Event]] = TypeAdapter(list[Annotated[Event, Field(discriminator="type")]])
 _WORKER_LOST = "The server stopped in the middle of the answer."
@@ -52,6 +54,7 @@ class Host:
         self.settings, self._store = settings, settings.store
         self._worker = Worker(settings)
         self._draining: asyncio.Task[None] | None = None
+        self._closes_at = math.inf
 
     async def read(self, key: str) -> Chat:
         """The chat as it is now. If there is none, it is empty and has no revision."""
@@ -167,19 +170,26 @@ class Host:
                 if feed.closed:
                     return
                 await feed.changed()
+        async for batch in self._follow_in_store(run, after):
+            yield batch
+
+    async def _follow_in_store(self, run: str, after: int) -> AsyncIterator[list[Event]]:
+        async def poll() -> tuple[bool, list[LogEntry]]:
+            # In this order: a run stores its last events before it lets go.
+            return await self._is_alive(run), await self._store.read(run, after)
+
         await self._signal(run, Signal.FOLLOW)
-        alive = True
-        while (entries := await self._store.read(run, after)) or alive:
+        while time.monotonic() < self._closes_at:
+            alive, entries = await patiently(poll, self.settings.lease_seconds)
             for entry in entries:
                 batch = _EVENTS.validate_json(entry.data)[after - entry.last :]
-                after = entry.last
+                after, is_last = entry.last, isinstance(batch[-1], RunFinished)
                 yield batch
-                if isinstance(batch[-1], RunFinished):
+                if is_last:
                     return
-            if self._draining and self._draining.done():
-                break
-            # A run stores its last events before it lets go, so one more read settles it.
-            if not entries and (alive := await self._is_alive(run)):
+            if not entries:
+                if not alive:
+                    break
                 await asyncio.sleep(TICK)
         yield [broken_off(_WORKER_LOST)]
 
@@ -218,7 +228,9 @@ class Host:
 
     def drain(self) -> "asyncio.Task[None]":
         """Begin to shut down: take no new runs, and let the others finish."""
-        self._draining = self._draining or asyncio.create_task(self._worker.drain())
+        if not self._draining:
+            self._draining = asyncio.create_task(self._worker.drain())
+            self._closes_at = time.monotonic() + self.settings.drain_seconds
         return self._draining
 
     async def aclose(self) -> None:
@@ -226,4 +238,4 @@ class Host:
         await self.drain()
         await self._worker.drain()  # A request that was past the check may have started one more.
         await self._store.aclose()
-        self._draining = None
+        self._draining, self._closes_at = None, math.inf

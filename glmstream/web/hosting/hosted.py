@@ -53,7 +53,7 @@ class HostedRun:
     ) -> None:
         self.id, self.user = chat.head.run, owner_key(chat.owner)
         self.feed = Feed(self.id)
-        self.signal, self.is_ending = 0, False
+        self.signal, self.is_ending, self.is_lost = 0, False, False
         self._settings, self._key = settings, chat.key
         self._chat: Chat | None = chat
         self._start = opening.transcript.size - chat.head.newest.entries
@@ -108,6 +108,7 @@ class HostedRun:
                 chat, self._chat = self._chat, None
                 chat = chat or await load_chat(self._settings.store, self._key)
                 if chat.head.run != self.id or chat.head.abandoned:
+                    self.is_lost = True
                     self.run.cancel()
                     raise LostChatError("The run lost its lease, and its chat has moved on.")
                 if not chat.head.running:  # Our own ending, of which we never heard back.

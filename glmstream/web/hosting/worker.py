@@ -50,8 +50,10 @@ class Worker:
         hosted.is_ending = True
         async with self._writing:  # A tick under way must not renew it, or store events, later.
             pass
-        await self._store.append(list(hosted.feed.unstored([ending])))
-        await self._store.release(hosted.user, hosted.id)
+        if hosted.is_lost:  # Its chat may have been erased.
+            await self._store.drop_logs([hosted.id])
+        last = [] if hosted.is_lost else list(hosted.feed.unstored([ending]))
+        await self._store.release(hosted.user, hosted.id, last)
 
     async def _tick(self) -> None:
         lease_seconds, renewed = self._settings.lease_seconds, time.monotonic()

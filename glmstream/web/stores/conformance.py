@@ -155,8 +155,8 @@ class StoreConformance(ABC):
         await store.acquire(user, run := new_id(), 1, 60)
         entries = [LogEntry(run, 9, b"first"), LogEntry(run, 10, b"\xff")]
         await store.append(entries[:1])
-        await store.append(entries)
-        await store.release(user, run)
+        await store.append(entries[:1])
+        await store.release(user, run, entries)
         assert [await store.read(run, after) for after in (0, 9, 10)] == [entries, entries[1:], []]
         await store.drop_logs([run])
         assert await store.read(run, 0) == []

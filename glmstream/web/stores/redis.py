@@ -59,7 +59,7 @@ return 1
 """
 _SIGNAL = """
 if tonumber(redis.call('GET', KEYS[1]) or 0) < tonumber(ARGV[1]) then
-    redis.call('SET', KEYS[1], ARGV[1], 'EX', 86400)
+    redis.call('SET', KEYS[1], ARGV[1], 'EX', 3600)
 end
 """
 _APPEND = """
@@ -182,7 +182,8 @@ class RedisStore:
             batch.pexpire(self._key("log", run), lease_ms + self._log_ms)
         await batch.execute()
 
-    async def release(self, user: str, run: str) -> None:
+    async def release(self, user: str, run: str, last: Sequence[LogEntry] = ()) -> None:
+        await self.append(last)
         lease, batch = self._key("lease", run), self._redis.pipeline()
         batch.srem(self._key("leases", user), lease).delete(lease, self._key("signal", run))
         await batch.pexpire(self._key("log", run), self._log_ms).execute()
@@ -191,7 +192,7 @@ class RedisStore:
         return bool(await self._redis.exists(self._key("lease", run)))
 
     async def signal(self, run: str, level: int) -> None:
-        await self._run(_SIGNAL, [self._key("signal", run)], level)
+        await self._run(_SIGNAL, [self._key("signal", run)], int(level))
 
     async def signals(self, runs: Collection[str]) -> dict[str, int]:
         levels = await self._redis.mget([self._key("signal", run) for run in runs]) if runs else []

@@ -33,6 +33,10 @@ _SCHEMA = f"""
 """
 _ROWS = "SELECT key, revision, data, updated, waiting FROM glmstream_chats"
 _NEW_RUN = "INSERT INTO glmstream_runs (id, owner, alive_until, expires)"
+_APPEND = (
+    "INSERT INTO glmstream_events SELECT id, $2, $3 FROM glmstream_runs WHERE id = $1 "
+    "ON CONFLICT DO NOTHING"
+)
 
 
 class Statement(NamedTuple):
@@ -126,14 +130,15 @@ class SQLStore(ABC):
         values = [(*lease, seconds, seconds + self._log_seconds) for lease in users_by_run.items()]
         await self._transact(Statement(sql, values))
 
-    async def release(self, user: str, run: str) -> None:
+    async def release(self, user: str, run: str, last: Sequence[LogEntry] = ()) -> None:
         end = "UPDATE glmstream_runs SET alive_until = 0, expires = {now} + $2 WHERE id = $1"
         # Each ending clears away a few expired runs, so that none has to clear them all.
         sweep = (
             "DELETE FROM glmstream_runs WHERE id IN "
             "(SELECT id FROM glmstream_runs WHERE expires < {now} LIMIT 8 {skip_locked})"
         )
-        await self._transact(Statement(end, [(run, self._log_seconds)]), Statement(sweep, [()]))
+        ending = Statement(_APPEND, last), Statement(end, [(run, self._log_seconds)])
+        await self._transact(*ending, Statement(sweep, [()]))
 
     async def is_alive(self, run: str) -> bool:
         sql = "SELECT 1 FROM glmstream_runs WHERE id = $1 AND alive_until > {now}"
@@ -148,11 +153,7 @@ class SQLStore(ABC):
         return dict(map(tuple, await self._query(sql, _array(runs))))
 
     async def append(self, entries: Sequence[LogEntry]) -> None:
-        sql = (
-            "INSERT INTO glmstream_events SELECT id, $2, $3 FROM glmstream_runs WHERE id = $1 "
-            "ON CONFLICT DO NOTHING"
-        )
-        await self._transact(Statement(sql, entries))
+        await self._transact(Statement(_APPEND, entries))
 
     async def read(self, run: str, after: int) -> list[LogEntry]:
         sql = (

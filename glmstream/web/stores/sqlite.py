@@ -46,6 +46,7 @@ class SQLiteStore(SQLStore):
         self._path = Path(path).absolute()
         self._thread = ThreadPoolExecutor(1, "glmstream-sqlite")
         self._connection: sqlite3.Connection | None = None
+        self._durable: bool | None = None
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -72,8 +73,9 @@ class SQLiteStore(SQLStore):
 
     def _in_thread(self, statements: Sequence[Statement], durable: bool) -> list[Any]:
         db = self._connection = self._connection or self._connect()
-        # Only chats must outlive a power cut, so only they wait for the disk.
-        db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        if durable != self._durable:  # Only chats must outlive a power cut, and wait for the disk.
+            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
         rows = []
         with db:
             for statement in statements:
@@ -90,7 +92,7 @@ class SQLiteStore(SQLStore):
         def close() -> None:
             if self._connection:
                 self._connection.close()
-                self._connection = None
+                self._connection = self._durable = None
 
         await asyncio.wrap_future(self._thread.submit(close))
         self._thread.shutdown()

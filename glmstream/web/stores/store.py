@@ -67,8 +67,8 @@ class Store(Protocol):
     async def renew(self, users_by_run: Mapping[str, str], seconds: float) -> None:
         """Extend these runs' leases, lapsed ones too, and keep their logs."""
 
-    async def release(self, user: str, run: str) -> None:
-        """End a lease."""
+    async def release(self, user: str, run: str, last: Sequence[LogEntry] = ()) -> None:
+        """Append a run's last entries, and then end its lease."""
 
     async def is_alive(self, run: str) -> bool:
         """Whether the run holds a lease."""

@@ -1,0 +1,228 @@
+"""Busy chats, leases, outages and shutdown."""
+
+import asyncio
+
+import pytest
+
+from glmstream import Agent, ToolContext, tool
+from glmstream.testing import Call, FakeGLM, Reply
+from glmstream.web.hosting import worker
+from tests.web.conftest import free_port, running_redis
+from tests.web.support import BOB, error_codes, events, on_every_store, result, until
+
+
+async def shipping(ann):
+    """Start a run, and return when it is in the middle of its second write."""
+    asking = asyncio.create_task(ann.say("ship"))
+    await ann.until_effect("ship")
+    return asking
+
+
+async def lose_lease(ann, monkeypatch):
+    """As if this worker had stalled for longer than its lease."""
+    store, run = ann.backend.store, (await ann.history())["run"]
+    monkeypatch.setattr(store, "renew", lambda *_: asyncio.sleep(0))
+    await store.release("ann", run)
+    return run
+
+
+def told_to_stop(ann):
+    async def check():
+        return any(each.signal > 1 for each in ann.backend.chats._host._worker.runs.values())
+
+    return until(check)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+async def test_a_new_message_waits_for_the_write_and_is_then_answered(embed, workers):
+    one = embed()
+    two = embed() if workers == 2 else one
+    first, second = await shipping(one), asyncio.create_task(two.say("say"))
+    await told_to_stop(one)
+    one.open_gate()
+    assert [result(await each)["outcome"] for each in (first, second)] == ["cancelled", "answer"]
+    assert error_codes((await two.history())["messages"]) == [None, None, "not_run"]
+
+
+async def test_a_double_send_does_not_stop_its_own_answer(embed):
+    ann = embed()
+    await ann.leave_at("tool_progress", "hold")
+    [message_id] = (await ann.history())["message_ids"]
+    assert (await ann.say("hold", id=message_id)).status_code == 409
+    assert (await ann.history())["running"]
+
+
+async def test_load_then_follow_gets_an_answer_that_ended_in_between(embed):
+    ann = embed()
+    await ann.leave_at("tool_progress", "hold")
+    loaded = await ann.history(format="ai-sdk")
+    ann.open_gate()
+    await ann.get("/chats/c/events")
+    assert "All done." in (await ann.get("/ai-sdk/c/stream")).text
+    following = f"/chats/c/events?run={loaded['run']}"
+    assert result(await ann.get(following))["text"] == "All done."
+    await ann.say("say")
+    assert (await ann.get("/ai-sdk/c/stream")).status_code == 204
+    assert (await ann.get(following)).status_code == 409
+
+
+async def test_a_browser_tool_goes_to_one_tab(embed):
+    one, two = embed(), embed()
+    await one.leave_at("tool_progress", "hold,locate")
+    await two.history(format="ai-sdk")
+    tabs = [asyncio.create_task(tab.get("/ai-sdk/c/stream")) for tab in (one, two, one)]
+    one.open_gate()
+    handed = [
+        chunk
+        for response in await asyncio.gather(*tabs)
+        for chunk in events(response)
+        if chunk["type"] == "tool-input-available" and not chunk.get("providerExecuted")
+    ]
+    assert [chunk["toolName"] for chunk in handed] == ["locate"]
+
+
+async def test_what_the_browser_ran_outlives_a_worker_that_dies_at_once(embed, monkeypatch):
+    one, two = embed(), embed()
+    first, _ = result(await one.say("locate+refund"))["pending"]
+    monkeypatch.setattr(worker.Worker, "host", lambda *_: None)
+    async with one.stream(
+        "POST",
+        "/chats/c/decisions",
+        json={"decisions": [{"call_id": first["call"]["id"], "output": "here"}]},
+    ):
+        await lose_lease(one, monkeypatch)
+    messages = (await two.history())["messages"]
+    assert (messages[2]["content"], error_codes(messages)) == ("here", [None, "not_run"])
+
+
+@on_every_store
+async def test_a_lapsed_lease_is_retaken_if_nobody_has_acted(embed, monkeypatch):
+    one, two = embed(lease_seconds=0.4), embed()
+    await one.leave_at("tool_progress", "hold,note")
+    with monkeypatch.context() as stalled:
+        run = await lose_lease(one, stalled)
+    await until(lambda: two.backend.store.is_alive(run))
+    one.open_gate()
+    assert result(await one.get("/chats/c/events"))["outcome"] == "answer"
+    assert ((await two.history())["outcome"], one.effects) == ("answer", ["note by ann"])
+
+
+async def test_a_worker_that_lost_its_chat_starts_no_write(embed, monkeypatch):
+    one, two = embed(), embed()
+    monkeypatch.setattr(one.backend.store, "signals", lambda _: asyncio.sleep(0, {}))
+    await one.leave_at("tool_progress", "hold,note")
+    following = asyncio.create_task(one.get("/chats/c/events"))
+    await lose_lease(one, monkeypatch)
+    lost = await two.history()
+    one.open_gate()
+    assert (result(await following)["outcome"], one.effects) == ("interrupted", [])
+    assert await two.history() == lost
+
+
+async def test_a_run_that_was_given_up_for_dead_is_stopped(embed, monkeypatch):
+    one, two = embed(), embed()
+    await one.leave_at("tool_progress", "hold")
+    following = asyncio.create_task(one.get("/chats/c/events"))
+    await lose_lease(one, monkeypatch)
+    assert (await two.post("/chats/c/stop")).json()["outcome"] == "interrupted"
+    assert result(await following)["outcome"] == "interrupted"
+
+
+async def test_a_deleted_chat_gets_no_events_back_from_a_stalled_worker(embed, monkeypatch):
+    one, two = embed(lease_seconds=0.2), embed()
+    await one.leave_at("tool_progress", "hold")
+    following = asyncio.create_task(one.get("/chats/c/events"))
+    with monkeypatch.context() as stalled:
+        stalled.setattr(one.backend.store, "signals", lambda _: asyncio.sleep(0, {}))
+        with monkeypatch.context() as lapsed:
+            run = await lose_lease(one, lapsed)
+            await two.delete("/chats/c")
+        await until(lambda: two.backend.store.is_alive(run))
+        one.open_gate()
+        await following
+    assert await two.backend.store.read(run, 0) == []
+
+
+def fail_commits(store, monkeypatch, should_fail, *, after_storing=False):
+    commit = store.commit
+
+    async def failing(row, expected, parts):
+        if not should_fail(row):
+            return await commit(row, expected, parts)
+        if after_storing:
+            await commit(row, expected, parts)
+        raise OSError("the store is down")
+
+    monkeypatch.setattr(store, "commit", failing)
+
+
+async def test_an_ending_that_is_not_stored_is_no_success(embed, monkeypatch):
+    ann = embed(lease_seconds=0.2)
+    with monkeypatch.context() as down:
+        fail_commits(ann.backend.store, down, lambda row: b'"running":false' in row.data)
+        assert result(await ann.say("say"))["outcome"] == "interrupted"
+    assert (await ann.history())["outcome"] == "interrupted"
+
+
+@pytest.mark.parametrize("after_storing", [False, True])
+async def test_saves_are_retried_and_store_nothing_twice(embed, monkeypatch, after_storing):
+    ann, turns = embed(), iter([False, *[True, False] * 20])
+    fail_commits(ann.backend.store, monkeypatch, lambda _: next(turns), after_storing=after_storing)
+    ending = result(await ann.say("note"))
+    assert (ending["outcome"], ann.effects) == ("answer", ["note by ann"])
+    history = await ann.history()
+    assert (history["messages"][1:], history["usage"]) == (ending["messages"], ending["usage"])
+
+
+class TestARestartOfRedis:
+    @pytest.fixture
+    def store_url(self):
+        return f"redis://127.0.0.1:{free_port()}"
+
+    async def test_loses_no_result_and_no_answer(self, embed, store_url, tmp_path):
+        port, ann = store_url.rpartition(":")[2], embed(lease_seconds=60)
+        with running_redis(tmp_path, port, "--appendonly", "yes"):
+            asking = await shipping(ann)
+        ann.open_gate()
+        await asyncio.sleep(0.3)
+        with running_redis(tmp_path, port, "--appendonly", "yes"):
+            assert result(await asking)["outcome"] == "answer"
+            assert error_codes((await ann.history())["messages"]) == [None, None, None]
+
+
+async def test_shutdown_lets_runs_finish_and_takes_no_more(embed):
+    ann = embed(drain_seconds=30)
+    asking, closing = await shipping(ann), asyncio.create_task(ann.backend.chats.aclose())
+    assert (await ann.say("say", chat="other")).status_code == 503
+    ann.open_gate()
+    await closing
+    assert result(await asking)["outcome"] == "answer"
+
+
+@pytest.mark.parametrize(("grace", "second"), [(30, None), (0, "outcome_unknown")])
+async def test_what_outlasts_the_drain_is_interrupted(embed, monkeypatch, grace, second):
+    monkeypatch.setattr(worker, "WRITE_GRACE_SECONDS", grace)
+    ann = embed(drain_seconds=0)
+    asking, closing = await shipping(ann), asyncio.create_task(ann.backend.chats.aclose())
+    if grace:
+        await asyncio.sleep(0.05)
+        ann.open_gate()
+    await closing
+    history = await ann.history()
+    assert result(await asking)["outcome"] == history["outcome"] == "interrupted"
+    assert history["error"] and error_codes(history["messages"]) == [None, second, "not_run"]
+
+
+async def test_idempotency_keys_differ_between_chats_and_users(embed):
+    keys = []
+
+    @tool
+    def pay(context: ToolContext):
+        keys.append(context.idempotency_key)
+
+    model = FakeGLM(*[Reply(calls=[Call("pay", {}, id="call_0")]), "Paid."] * 3)
+    agent = Agent("glm", [pay], client=model.async_client())
+    ann = embed(agent_for=lambda *_: agent, deps=lambda *_: None)
+    for where in ({}, {"chat": "other"}, {"headers": BOB}):
+        await ann.say("pay", **where)
+    assert len(set(keys)) == 3
