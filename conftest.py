@@ -72,9 +72,9 @@ def program(*names):
     )
 
 
-def node_with_clients():
-    if not (NPM_CLIENTS / "node_modules").exists():
-        missing("the npm clients are not installed: npm ci --prefix tests/web/clients")
+def node_with_clients(packages=NPM_CLIENTS):
+    if not (packages / "node_modules").exists():
+        missing(f"the npm clients are not installed: npm ci --prefix {packages}")
     return program("node")
 
 

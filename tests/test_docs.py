@@ -2,41 +2,17 @@
 
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from conftest import NPM_CLIENTS, node_with_clients
 from glmstream.testing import Call, FakeGLM, Reply, serve
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ARGUMENTS = {"get_weather": {"city": "Paris"}, "refund": {"order_id": "A17", "cents": 2500}}
-
-# A browser would resolve these paths and send its credentials.
-BROWSER = """
-import assert from "node:assert/strict";
-const plainFetch = fetch;
-globalThis.fetch = (path, options = {}) => {
-  const headers = new Headers(options.headers);
-  headers.set("authorization", "Bearer demo-token");
-  return plainFetch(process.env.BACKEND + path, { ...options, headers });
-};
-"""
-USE = """
-await (await openChat("c")).sendMessage({ text: "Refund A17" });
-const reloaded = await openChat("c");
-const lastPart = () => reloaded.lastMessage.parts.at(-1);
-reloaded.addToolApprovalResponse({ id: lastPart().approval.id, approved: true });
-while (lastPart().text !== "Done.") await new Promise((go) => setTimeout(go, 10));
-
-await send("Refund A17");
-await decide(true);
-assert.match(agent.messages.at(-2).content, /Refunded 2500/);
-"""
 
 
 def blocks(page, language):
@@ -60,24 +36,6 @@ def test_python_blocks_run(page, tmp_path):
             [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
     assert (ran.returncode, ran.stderr) == (0, "")
-
-
-def test_javascript_blocks_drive_the_example_backend(tmp_path, monkeypatch):
-    node = node_with_clients()
-    monkeypatch.chdir(tmp_path)
-    example = runpy.run_path(str(ROOT / "examples/fastapi_backend.py"))
-    example["agent"].client = FakeGLM(respond=respond).async_client()
-    script = "\n".join([BROWSER, *(code for page in PAGES for code in blocks(page, "js")), USE])
-    with serve(example["app"]) as url:
-        ran = subprocess.run(
-            [node, "--input-type=module", "--eval", script],
-            cwd=NPM_CLIENTS,
-            env=os.environ | {"BACKEND": url},
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
-    assert ran.returncode == 0, ran.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

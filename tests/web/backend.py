@@ -14,7 +14,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
-from glmstream import Agent, Tool, ToolContext, tool
+from glmstream import Agent, Source, Tool, ToolContext, ToolReturn, tool
 from glmstream.testing import Call, FakeGLM, HTTPError, Reply
 from glmstream.web import SQLiteStore, chat_app
 from glmstream.web.postgres import PostgresStore
@@ -51,6 +51,7 @@ def scenes(order):
         "lookup": [calling(lookup)],
         "both": [calling(lookup, Call("lookup", {"order": "other"}), interleave=True)],
         "retry": [calling(lookup)],
+        "rethink": [Reply(calls=[lookup])],
         "fail": [calling(locate, note, finish="network_error")],
         "filtered": [Reply("Forbidden words", reasoning=REASONING, finish="sensitive")],
         "broke": [HTTPError(429, "1113", "account 4711 has no balance")],
@@ -73,6 +74,8 @@ def scenes(order):
         "reuse": [
             calling(Call(name, {"order": order}, id="call_0")) for name in ("lookup", "note")
         ],
+        "cite": [calling(Call("cite", {}), sources=[Source("https://example.com/b", "B")])],
+        "unknown": [calling(Call("teleport", {"to": "Oslo"}))],
         "hold": [calling(hold)],
         "hold,note": [calling(hold), calling(note)],
         "hold,locate": [calling(hold), calling(locate)],
@@ -116,6 +119,8 @@ class Backend:
         if scene.endswith("retry") and at_last_part:
             call = Call("locate", {"precise": False})
             return Reply("Void text", reasoning="Void thought", calls=[call], fault="reset")
+        if scene == "rethink" and at_last_part:
+            return Reply(reasoning="Void thought", fault="reset")
         steps = scenes(order)[scene][sum(m["role"] == "assistant" for m in messages[at:]) :]
         return steps[0] if steps else "All done."
 
@@ -153,7 +158,12 @@ class Backend:
             effect(order, "ship")
             await gate(order)
 
-        return [lookup, hold, note, refund, ship]
+        @tool(read_only=True)
+        def cite():
+            sources = [Source("https://example.com/a", "A"), Source("javascript:alert(1)")]
+            return ToolReturn("Found.", ui={"rows": 2}, sources=sources)
+
+        return [cite, lookup, hold, note, refund, ship]
 
     def spy(self, order: str):
         requests = [r["messages"] for r in self.model.requests if order in str(r["messages"])]

@@ -6,6 +6,7 @@ from typing import Any
 
 from glmstream.core import Attachment, Message, Output, dumps
 from glmstream.frontends.request import (
+    START,
     Answer,
     ChatRequest,
     RequestError,
@@ -29,12 +30,15 @@ def parse_request(body: Any) -> ChatRequest:
             raise RequestError("Expected {threadId, runId, messages}.")
     last = said.pop() if said and said[-1].get("role") == "user" else None
     context = _listed(body, "context")
+    # A lone message is an append, unless assistant-ui is editing the first. Unlike `HttpAgent`
+    # itself, it sends no `state`.
+    sees_start = "forwardedProps" in body and "state" not in body
     return ChatRequest(
         chat,
         # AG-UI has no word for edit or regenerate: a client just sends its messages again.
         "regenerate" if last else "decide",
         user_entry(last.get("id"), _parts(last.get("content"))) if last else None,
-        follows=last_id(said, "user"),
+        follows=last_id(said, "user") or (START if sees_start else None),
         request_id=run,
         answers=dict(map(_answer, _listed(body, "resume"))),
         outputs=dict(_outputs(said)),

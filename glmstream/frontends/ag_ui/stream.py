@@ -68,6 +68,7 @@ class Encoder(Translator):
         self._thread = Thread(messages)
         self._prefix = prefix or secrets.token_hex(8)
         self._attempts = 0
+        self._has_leftovers = False  # Emptied messages, which only a later snapshot can remove.
         self._message_id = self._reasoning_id = ""
         self._open: dict[str, list[str]] = {}  # Each open call's argument text so far.
         self._send("RUN_STARTED", **self._run, protocolVersion="1.0")
@@ -136,6 +137,8 @@ class Encoder(Translator):
         self._send("CUSTOM", name="preamble", value={"messageId": self._message_id})
 
     def _start_call(self, event: ToolCallStarted) -> None:
+        if self._has_leftovers:
+            self._turn_to(self._message_id)
         self._open[event.id] = []
         self._send(
             "TOOL_CALL_START",
@@ -153,13 +156,17 @@ class Encoder(Translator):
         recovered = (
             "".join(self._open[call.id]).strip() != (call.text or "{}") for call in turn.tool_calls
         )
-        if turn.outcome == "tool_calls" and (turn.failed_calls or any(recovered)):
-            self._end_unreleased(call.id for call in turn.failed_calls)
+        is_amended = turn.outcome == "tool_calls" and (turn.failed_calls or any(recovered))
+        if is_amended:
+            self._disarm(call.id for call in turn.failed_calls)
+        if is_amended or self._has_leftovers:
+            self._snapshot()
+        self._has_leftovers = False
 
     def _snapshot(self) -> None:
         self._send("MESSAGES_SNAPSHOT", messages=self._thread.snapshot())
 
-    def _end_unreleased(self, call_ids: Iterable[str]) -> None:
+    def _disarm(self, call_ids: Iterable[str]) -> None:
         """Every call has to be ended, and clients act on that. So first it becomes no tool's."""
         if ending := [call_id for call_id in call_ids if self._open.pop(call_id, None) is not None]:
             self._send(
@@ -167,12 +174,20 @@ class Encoder(Translator):
             )
             for call_id in ending:
                 self._send("TOOL_CALL_END", toolCallId=call_id)
-        self._snapshot()
 
     def _discard_turn(self) -> None:
         self._thread.remove(self._message_id, self._reasoning_id)
-        self._end_unreleased(list(self._open))
+        self._disarm(list(self._open))
+        # assistant-ui lets no snapshot remove the message that it is writing. So begin another.
+        self._turn_to(self._message_id)
+        self._turn_to(f"{self._message_id}-end")
+        self._snapshot()
+        self._has_leftovers = True
         self._name_attempt()
+
+    def _turn_to(self, message_id: str) -> None:
+        self._send("TEXT_MESSAGE_START", messageId=message_id, role="assistant")
+        self._send("TEXT_MESSAGE_END", messageId=message_id)
 
     def _release(self, call: ToolCall) -> None:
         del self._open[call.id]
@@ -199,7 +214,8 @@ class Encoder(Translator):
         if result.edited is not None:
             self._thread.edit_call(result.id, result.name, dumps(result.edited).decode())
         if unreleased or posted or result.edited is not None:
-            self._end_unreleased([result.id])
+            self._disarm([result.id])
+            self._snapshot()
         message_id, fields = f"{result.id}-result", {"toolCallId": result.id}
         self._thread.add({"id": message_id, "role": "tool", **fields, "content": result.content})
         self._send("TOOL_CALL_RESULT", messageId=message_id, **fields, content=result.content)
@@ -250,7 +266,8 @@ class Encoder(Translator):
         withheld = set() if is_interrupt else self._thread.unanswered() - set(outputs)
         self._thread.remove_calls(withheld)
         if self._open or withheld:
-            self._end_unreleased(list(self._open))
+            self._disarm(list(self._open))
+            self._snapshot()
         if is_interrupt:
             return {"type": "interrupt", "interrupts": list(map(_interrupt, pending))}
         return {"type": "success"} | ({"pendingToolCallIds": outputs} if outputs else {})

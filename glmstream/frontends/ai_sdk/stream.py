@@ -150,7 +150,7 @@ class Encoder(Translator):
         state, fields = _result_state(result)
         if not (result.id in self._shown or self._continues):
             # It belongs to an earlier message. A stream cannot change that, but `onData` can.
-            data = {"toolCallId": result.id, **fields}
+            data = {"toolCallId": result.id, "state": state, **fields}
             self._out.append({"type": "data-voided", "data": data, "transient": True})
             return
         if result.edited is not None:

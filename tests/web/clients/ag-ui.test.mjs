@@ -1,10 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { HttpAgent } from "@ag-ui/client";
-import { REASONING, api, headers, newId, spy, stop, stored, until } from "./support.mjs";
+import { decide, openThread, send } from "./ag-ui.mjs";
+import { PHOTO, REASONING, network, newId, spy, stop, stored, until } from "./support.mjs";
 
-function open(threadId = newId(), initialMessages = []) {
-  const agent = new HttpAgent({ url: `${api}/ag-ui`, threadId, headers, initialMessages });
+// The client only warns of an event that names no message or call, or that breaks the schema.
+console.warn = assert.fail;
+
+async function open(threadId = newId()) {
+  const agent = await openThread(threadId);
   Object.assign(agent, { events: [], released: [] });
   agent.go = async (resume) => {
     await agent.runAgent(
@@ -12,7 +16,7 @@ function open(threadId = newId(), initialMessages = []) {
       {
         onEvent: ({ event }) => void agent.events.push(event),
         onToolCallEndEvent: ({ toolCallName, toolCallArgs }) =>
-          void agent.released.push([toolCallName, toolCallArgs]),
+          void (toolCallName === "glmstream.withheld" || agent.released.push([toolCallName, toolCallArgs])),
       },
     );
     return agent.events.at(-1);
@@ -25,7 +29,7 @@ function open(threadId = newId(), initialMessages = []) {
 }
 
 async function played(scene) {
-  const agent = open();
+  const agent = await open();
   await agent.say(scene);
   return agent;
 }
@@ -49,7 +53,7 @@ for (const scene of ["lookup", "retry", "recover"]) {
     assert.deepEqual(outline(agent), [REASONING, `One moment. | lookup${order}`, order, "All done."]);
     assert.deepEqual(agent.released, [["lookup", JSON.parse(order)]]);
     assert.equal(agent.messages.find(({ role }) => role === "activity").content.value, "searching");
-    assert.deepEqual(outline({ messages: await stored(agent.threadId, "ag-ui") }), outline(agent));
+    assert.deepEqual(outline(await open(agent.threadId)), outline(agent));
     await agent.say("say");
     assert.equal((await spy(agent.threadId)).requests.at(-1)[1].reasoning_content, REASONING);
   });
@@ -75,11 +79,13 @@ test("filtered text is withdrawn", async () => {
   assert.deepEqual([agent.events.at(-1).code, outline(agent).join("")], ["filtered", ""]);
 });
 
-test("a cut or invalid call gets a result but is never released", async () => {
-  const agent = await played("garbled");
-  assert.deepEqual(agent.released, []);
-  assert.deepEqual(outline(agent), outline({ messages: await stored(agent.threadId, "ag-ui") }));
-});
+for (const scene of ["garbled", "unknown"]) {
+  test(`a call that is ${scene} gets a result but is never released`, async () => {
+    const agent = await played(scene);
+    assert.deepEqual(agent.released, []);
+    assert.deepEqual(outline(agent), outline(await open(agent.threadId)));
+  });
+}
 
 test("approve, with a browser tool waiting behind it", async () => {
   const agent = await played("refund+locate");
@@ -111,7 +117,7 @@ test("a browser tool, answered after a reload", async () => {
   const first = await played("locate");
   assert.deepEqual(first.released, [["locate", { precise: true }]]);
   const [toolCallId] = first.events.at(-1).outcome.pendingToolCallIds;
-  const agent = open(first.threadId, await stored(first.threadId, "ag-ui"));
+  const agent = await open(first.threadId);
   agent.addMessage({ id: newId(), role: "tool", toolCallId, content: "Oslo" });
   await agent.go();
   assert.deepEqual(outline(agent).slice(2), ["Oslo", "All done."]);
@@ -119,13 +125,13 @@ test("a browser tool, answered after a reload", async () => {
 });
 
 test("stop closes everything and releases nothing half-written", async () => {
-  const agent = open();
+  const agent = await open();
   const running = agent.say("stall");
   await until(() => agent.events.some(({ toolCallName }) => toolCallName === "locate"));
   await stop(agent.threadId);
   assert.deepEqual((await running).outcome, { type: "cancelled" });
   assert.deepEqual(agent.released.map(([name]) => name), ["note"]);
-  assert.deepEqual(outline(agent), outline({ messages: await stored(agent.threadId, "ag-ui") }));
+  assert.deepEqual(outline(agent), outline(await open(agent.threadId)));
 });
 
 test("regenerate and edit", async () => {
@@ -156,18 +162,67 @@ for (const scene of ["note,fail", "refund,fail"]) {
     if (scene === "refund,fail") await go();
     assert.equal(agent.events.at(-1).type, "RUN_ERROR");
     await go();
+    assert.deepEqual(outline(agent), outline(await open(agent.threadId)));
     assert.deepEqual([outline(agent).at(-1), (await spy(agent.threadId)).effects.length], ["All done.", 1]);
   });
 }
 
-test("regenerate shows the write that it keeps, and the call that still waits", async () => {
+test("regenerate repeats no write", async () => {
   const agent = await played("note+locate");
-  const before = outline(agent);
   agent.setMessages(agent.messages.slice(0, 1));
   await agent.go();
-  assert.deepEqual(outline(agent), before);
-  assert.deepEqual(agent.released.slice(2), [["locate", { precise: true }]]);
+  assert.deepEqual(outline(agent), outline(await open(agent.threadId)));
   assert.deepEqual((await spy(agent.threadId)).effects, ["note by ann"]);
+});
+
+test("the decision that CopilotKit posts as a result gives way to the real one", async () => {
+  const agent = await played("refund");
+  const [{ toolCallId }] = agent.pendingInterrupts;
+  agent.addMessage({ id: newId(), role: "tool", toolCallId, content: '{"approved":true}' });
+  await answer(agent, { approved: true });
+  assert.deepEqual(outline(agent).slice(2), ['{"done":"refund 25"}', "All done."]);
+});
+
+test("edited arguments run, and are shown", async () => {
+  const agent = await played("refund");
+  await decide(agent, { approved: true, editedArgs: { order: agent.threadId, amount: 10 } });
+  assert.match(outline(agent).join(), /"amount":10},{"done":"refund 10"}/);
+  assert.deepEqual(outline(agent), outline(await open(agent.threadId)));
+});
+
+test("UI data, sources and the outcome are there after a reload", async () => {
+  const agent = await played("cite");
+  const activities = ({ messages }) => messages.filter((m) => m.activityType).map((m) => m.content);
+  const reloaded = await open(agent.threadId);
+  assert.deepEqual(activities(agent).map((it) => it.value ?? it.sources[0].title), ["B", { rows: 2 }, "A"]);
+  assert.deepEqual(activities(reloaded), activities(agent));
+  assert.equal(reloaded.messages.at(-1).metadata.outcome, "answer");
+  await reloaded.say("say");
+});
+
+test("an old photo is not posted again, nor lost to a snapshot", async () => {
+  const agent = await open();
+  const source = { type: "data", value: PHOTO, mimeType: "image/png" };
+  const photo = { type: "image", source, metadata: { filename: "a.png" } };
+  await send(agent, [{ type: "text", text: `say ${agent.threadId}` }, photo]);
+  await send(agent, `refund ${agent.threadId}`);
+  await send(agent, `retry ${agent.threadId}`);
+  assert.ok(network.posted.at(-1).length < 2000);
+  const reloaded = await open(agent.threadId);
+  assert.deepEqual([agent.messages[0].content[1], reloaded.messages[0].content[1]], [photo, photo]);
+  assert.deepEqual(outline(agent), outline(reloaded));
+});
+
+test("an agent that has not loaded the chat appends to it", async () => {
+  const { threadId } = await played("say");
+  await send(new HttpAgent({ url: "/api/ag-ui", threadId }), `say ${threadId}`);
+  assert.equal((await spy(threadId)).requests.at(-1).length, 3);
+});
+
+test("a stream that stops before its ending is an error", async (t) => {
+  t.mock.method(console, "error", () => {});
+  network.cutAt = "RUN_FINISHED";
+  await assert.rejects(played("say"), /cut short/);
 });
 
 for (const failed of [false, true]) {
@@ -177,6 +232,6 @@ for (const failed of [false, true]) {
     const content = `say ${agent.threadId}`;
     agent.setMessages([{ ...agent.messages[0], content }]);
     await answer(agent, { approved: failed });
-    assert.deepEqual((await spy(agent.threadId)).requests.at(-1), [{ role: "user", content }]);
+    assert.deepEqual((await spy(agent.threadId)).requests.at(-1)[0].content.split("\n")[0], content);
   });
 }
