@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install -qq
 EVERYTHING := --editable '.[web,postgres,redis,mcp,otel]'
 SECONDS_TO_FUZZ ?= 600
 
-.PHONY: demo web test lint fuzz bench
+.PHONY: demo web test open-webui lint fuzz bench
 
 demo: $(VENV)/.core
 	@$(BIN)/glmstream demo
@@ -16,6 +16,10 @@ web: $(VENV)/.web
 
 test: $(VENV)/.group-test
 	$(BIN)/pytest -q
+
+open-webui: $(VENV)/.group-test $(VENV)/.open-webui
+	GLMSTREAM_OPEN_WEBUI=$(abspath $(VENV))/open-webui/bin/open-webui \
+		$(BIN)/pytest -q tests/web/test_open_webui.py
 
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -36,6 +40,14 @@ $(VENV)/.core: pyproject.toml
 
 $(VENV)/.web: $(VENV)/.core
 	$(INSTALL) --editable '.[web]'
+	@touch $@
+
+# Open WebUI runs on Python 3.11 or 3.12, and pins its own versions.
+$(VENV)/.open-webui: $(VENV)/.core tests/web/open-webui-excludes.txt
+	$(INSTALL) 'uv>=0.9.8'
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/open-webui
+	$(BIN)/uv pip install --quiet --python $(VENV)/open-webui open-webui==0.12.4 numpy typer \
+		--excludes tests/web/open-webui-excludes.txt
 	@touch $@
 
 # Dependency groups need pip 25.1.

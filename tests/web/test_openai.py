@@ -255,6 +255,12 @@ async def test_only_a_click_on_approve_in_the_dialog_approves(ann, choice, effec
     assert (ann.effects, len(shown.ids("function_call_output"))) == (effects, 1)
 
 
+async def test_arguments_too_long_for_the_dialog_are_shown_whole_and_unhidden(ann):
+    order = "x" * 500 + "\u202eend"
+    ann.backend.model.script.append(Reply(calls=[Call("refund", {"order": order, "amount": 1})]))
+    assert "x" * 500 + "\\u202eend" in (await cards(ann, said("refund o"))).texts[-1]
+
+
 async def test_open_webui_without_its_dialog_gets_a_code(ann):
     shown = await cards(ann, said("refund o"), tools=[])
     assert (shown.dialogs, len(code_in(shown.texts[-1]))) == ([], 8)

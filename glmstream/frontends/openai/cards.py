@@ -28,9 +28,10 @@ from glmstream.frontends.translator import Chunk, Part
 from glmstream.tools import legal_name
 
 _DELTAS = {"text": "response.output_text.delta", "reasoning": "response.reasoning_text.delta"}
+_LONGEST_QUESTION = 500  # The dialog drops the rest without a sign.
 _OPTIONS = [  # The first is marked "Recommended".
     {"label": "Deny", "description": "Do not run it."},
-    {"label": wording.APPROVE, "description": "Run it once, with the arguments above."},
+    {"label": wording.APPROVE, "description": "Run it once."},
 ]
 
 
@@ -145,11 +146,14 @@ class CardEncoder(TextEncoder):
     def _ask(self, pending: PendingCall) -> str:
         if not self._posted.has_dialog:
             return super()._ask(pending)
-        self._write(wording.request_for(pending))  # The dialog cuts long questions short.
+        text = f"Run {pending.name} with {wording.arguments_of(pending)}?"
+        if len(text) > _LONGEST_QUESTION:
+            self._write(wording.request_for(pending))
+            text = f"Run {pending.name} with the arguments above? Edits to them do not count."
         question = {
             "id": pending.approval_id,
             "header": "Approval",
-            "question": f"Run {pending.name} with the arguments above?",
+            "question": text,
             "options": _OPTIONS,
         }
         function = {

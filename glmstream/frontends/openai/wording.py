@@ -32,18 +32,23 @@ def without_lines(text: str) -> str:
 def literal(value: Any, length: int = 200) -> str:
     """Untrusted text as a short span of code, in which nothing is markup."""
     text = value if isinstance(value, str) else dumps(value).decode()
-    shown = visible(" ".join(text[:length].replace("`", "'").split()))
+    shown = _visible(" ".join(text[:length].replace("`", "'").split()))
     return f"`{shown}{'…' if len(text) > length else ''}`"
 
 
-def visible(text: str) -> str:
+def _visible(text: str) -> str:
     """With escapes for the characters that could hide or reorder what is being approved."""
     return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
 
 
+def arguments_of(pending: PendingCall, indent: int | None = None) -> str:
+    """A call's arguments as JSON."""
+    return _visible(json.dumps(jsonable(pending.arguments), indent=indent, ensure_ascii=False))
+
+
 def request_for(pending: PendingCall) -> str:
     """A call that needs approval, in full. No line of JSON can close the fence."""
-    arguments = visible(json.dumps(jsonable(pending.arguments), indent=2, ensure_ascii=False))
+    arguments = arguments_of(pending, indent=2)
     return f"{line(f'`{pending.name}` needs your approval:')}```json\n{arguments}\n```\n\n"
 
 
