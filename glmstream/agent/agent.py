@@ -92,7 +92,7 @@ class Agent(Setup[OutputT]):
 
     def _check_requests(self, transcript: Transcript) -> None:
         """A fallback's mistakes, too, should not wait for the outage."""
-        messages = View(transcript, transcript.cut, ()).messages(self.model)
+        messages = View(transcript, transcript.cut, ()).messages()
         tools = [*self.tools.values(), *self.provider_tools]
         encode(build_body(self.client.provider, self.model, messages, tools, self.options))
         for route in self.fallbacks:

@@ -14,6 +14,7 @@ from glmstream.agent.planning import (
     fixed_tokens,
     fresh_step,
     offer_of,
+    on_route,
     prepared,
     request_messages,
 )
@@ -73,7 +74,7 @@ class Asker:
             )
             decision = decide(turn, chances)
             if not (isinstance(decision, Retry) or (decision and decision.failure)):
-                self._keep(turn, step.model, is_last=bool(decision))
+                self._keep(turn, step, is_last=bool(decision))
                 return decision
             await self.schedule.close()
             if isinstance(decision, Verdict):
@@ -92,12 +93,13 @@ class Asker:
 
     async def _plan(self, number: int) -> Step:
         run, fitter = self._run, self._fitter
-        fresh = await fresh_step(run, number, after_results=bool(run.transcript.last_results))
-        model = self._route.model if self._route else fresh.model
+        after_results = bool(run.transcript.last_results)
 
         async def finished() -> Step:
-            step = replace(fresh, messages=fitter.view.messages(model))
-            return await prepared(run.setup, step, self._route)
+            step = await fresh_step(
+                run, number, fitter.view.messages(), after_results=after_results
+            )
+            return on_route(await prepared(run.setup, step), self._route)
 
         step = await finished()
         # `prepare` may have chosen where a summary goes, so it comes first, and again after a trim.
@@ -110,8 +112,7 @@ class Asker:
             case "trim":
                 return await self._fitter.shrink(step, partial(self._aside, step))
             case "leave_out_images":
-                model = self._route.model if self._route else self._run.setup.model
-                return self._fitter.leave_out_images(model)
+                return self._fitter.leave_out_images()
             case "fall_back":
                 self._route = self._routes_left.pop(0)
         return True
@@ -135,7 +136,7 @@ class Asker:
             except asyncio.CancelledError:
                 turn = self._finish(step, stream.turn)
                 if turn.outcome != "filtered" and turn.content.strip():
-                    self._keep(turn, step.model, is_last=True)
+                    self._keep(turn, step, is_last=True)
                     self.shown = replace(turn, content="", reasoning="", sources=())
                 raise
             else:
@@ -169,10 +170,9 @@ class Asker:
         self._run.budget.charge(turn.usage)
         return turn
 
-    def _keep(self, turn: Turn, model: str, *, is_last: bool) -> None:
-        self._run.append(
-            [*self._fitter.accepted(), turn_entry(turn, model, with_calls=not is_last)]
-        )
+    def _keep(self, turn: Turn, step: Step, *, is_last: bool) -> None:
+        entry = turn_entry(turn, step.model, with_calls=not is_last)
+        self._run.append([*self._fitter.accepted(), replace(entry, step=step.number)])
         self.shown = None
         if is_last:
             self.text = turn.content

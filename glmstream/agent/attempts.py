@@ -9,6 +9,7 @@ from glmstream.client import is_retried_by_client, retry_delay
 from glmstream.core import Failure, RunOutcome, Turn
 
 _MARKUP_NAME = re.compile(r'\s*(?:\{\s*"name"\s*:\s*")?([\w-]+)')
+_REQUEST_FIELD = re.compile(r"\b(max_\w*tokens|temperature|top_p|tool_choice|reasoning_effort)\b")
 _MESSAGES: dict[RunOutcome, str] = {
     "length": "The output limit cut the turn before an answer or a whole call, so nothing ran. "
     "Raise max_tokens.",
@@ -80,6 +81,16 @@ def decide(turn: Turn, chances: Chances) -> Verdict | Retry | None:
     # Another route would be a way around moderation, and would hide a wrong key.
     is_the_routes_fault = failure.retryable or failure.kind in ("quota", "provider", "connection")
     return Retry(verdict, "fall_back") if chances.has_fallback and is_the_routes_fault else verdict
+
+
+def is_refusal(verdict: Verdict, turn: Turn | None) -> bool:
+    """Whether the provider would turn down every later request that held the same messages."""
+    if not (turn and (failure := verdict.failure)) or has_begun(turn):
+        return False
+    if failure.kind == "invalid_request":
+        is_about_model = failure.status == 404 or failure.code == "1211"
+        return not (is_about_model or _REQUEST_FIELD.search(failure.message))
+    return failure.kind in ("filtered", "context_full")
 
 
 def has_begun(turn: Turn) -> bool:

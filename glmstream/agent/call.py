@@ -14,11 +14,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from time import monotonic
 from typing import Any
 
-from glmstream.agent.state import Parent, RunState
+from glmstream.agent.state import AgentTool, Delegation, RunState
 from glmstream.agent.telemetry import audit, span
 from glmstream.core import (
     Event,
@@ -37,6 +37,7 @@ from glmstream.core import (
 from glmstream.tools import (
     Admitted,
     Gate,
+    Tool,
     ToolContext,
     ToolError,
     call_on,
@@ -59,8 +60,8 @@ _TRANSITIONS: dict[State, set[State]] = {
     State.TOLD: set(),
     State.WITHDRAWN: set(),
 }
-running_in: ContextVar[Parent] = ContextVar("running_in")
-"""Set while a tool runs, for a tool that is an agent."""
+running_in: ContextVar[Delegation | None] = ContextVar("running_in", default=None)
+"""Set while a tool that is an agent runs."""
 
 
 class Call:
@@ -80,6 +81,8 @@ class Call:
         self.sent: ToolCall | FailedCall | None = None
         self.admitted: Admitted | None = None
         self.result: ToolResult | None = None
+        is_agent = isinstance(self.tool, AgentTool)
+        self.delegation = Delegation(run, name, self._show) if is_agent else None
         self._run, self._gate, self._on_finish = run, gate, on_finish
         self._edited: dict[str, Any] | None = None
         self._seconds = 0.0
@@ -104,6 +107,13 @@ class Call:
         return (
             self.sent.arguments if isinstance(self.sent, ToolCall) else self.sent and self.sent.raw
         )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What the ledger knows an admitted write by."""
+        if not (self.admitted and self.is_write):
+            return ""
+        return fingerprint(self._run.ledger_name(self.name), self.admitted.call.arguments)
 
     def complete(self, sent: ToolCall | FailedCall) -> None:
         """All of the call has come."""
@@ -152,13 +162,13 @@ class Call:
         report = partial(self._report, asyncio.get_running_loop())
         context = ToolContext(
             self.id,
-            self._key(admitted),
+            self._key(admitted.tool),
             run.deps,
             admitted.tool,
             admitted.keywords,
             on_progress=report,
         )
-        running_in.set(Parent(run.budget, run.ledger, self._show))
+        running_in.set(self.delegation)
         run.emit(ToolRunning(self.id, self.name))
         started = monotonic()
         about = {"gen_ai.tool.name": self.name, "gen_ai.tool.call.id": self.id}
@@ -174,10 +184,12 @@ class Call:
             self._seconds = monotonic() - started
             found["error.type"] = self.finish(value).error_code
 
-    def _key(self, admitted: Admitted) -> str:
-        write, first_ids = admitted.fingerprint, self._run.ledger.first_ids
-        first = self.id if admitted.tool.repeatable else first_ids.get(write, self.id)
-        return digest(self._run.key_scope, first, self.name, write)
+    def _key(self, tool: Tool) -> str:
+        run = self._run
+        if tool.repeatable or tool.read_only:  # Two sub-agents' calls may have the same id.
+            return digest(run.key_scope, run.conversation_id, self.id, self.fingerprint)
+        first = run.ledger.first_ids.get(self.fingerprint, self.id)
+        return digest(run.key_scope, first, self.fingerprint)
 
     def _report(self, loop: asyncio.AbstractEventLoop, value: Any) -> None:
         try:
@@ -210,8 +222,8 @@ class Call:
         assert self.result
         self._move(State.TOLD)
         self._run.append([entry := self._entry(self.result)])
-        if entry.may_have_written() and entry.arguments is not None:
-            self._run.ledger.record(fingerprint(self.name, entry.arguments), entry)
+        if entry.may_have_written():
+            self._run.record(entry)
         self._run.emit(self.result)
         self.audit(step)
 
@@ -227,6 +239,7 @@ class Call:
             copied(result.ui),
             result.sources,
             edited=result.edited is not None,
+            writes=tuple(self.delegation.writes) if self.delegation else None,
         )
         if arguments is None and entry.may_have_written():  # The caller ran it.
             return replace(entry, arguments=self._effective(self.sent))

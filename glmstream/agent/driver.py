@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from glmstream.agent.asking import Asker
-from glmstream.agent.attempts import Verdict, giving_up, has_begun
+from glmstream.agent.attempts import Verdict, giving_up, has_begun, is_refusal
 from glmstream.agent.inbox import Inbox
 from glmstream.agent.resuming import reoffer, report_passed_over
 from glmstream.agent.schedule import Schedule
@@ -30,13 +30,15 @@ from glmstream.core import (
 
 logger = logging.getLogger("glmstream")
 _PAUSED = Verdict("paused")
+LAST_SAVE_SECONDS = 5.0
+"""How long a run that has been stopped waits for its ending to be saved."""
 
 
 class Driver:
     """`run` never raises: every way out ends in an `EndEntry` and `RunFinished`."""
 
     def __init__(self, state: RunState, decisions: Mapping[str, Decision]) -> None:
-        self.log, self.inbox, self.setup = state.log, Inbox(), state.setup
+        self.log, self._inbox, self.setup = state.log, Inbox(), state.setup
         self.result: RunResult | None = None
         self.crash: Exception | None = None
         self._state, self._decisions = state, decisions
@@ -44,23 +46,30 @@ class Driver:
         self._output: Any = None
         self._stopped: Verdict | None = None
         self._task: asyncio.Task[Any] | None = None  # Set while it may be cancelled.
+        self._last_save: asyncio.Timeout | None = None
 
     @property
     def last_turn(self) -> Turn | None:
         """The latest attempt, kept or not."""
         return self._asker.last_turn
 
+    def send(self, text: str) -> bool:
+        """Queue a user's message, from any thread. False if it is too late."""
+        return self._inbox.put(text, self._state.transcript.size)
+
     def stop(self, verdict: Verdict, *, gently: bool = False) -> None:
         """End the run early; if `gently`, only once a write that has started is done."""
         self._stopped = self._stopped or verdict
-        self.inbox.close()
+        self._inbox.close()
         schedule = self._asker.schedule
-        if gently and schedule.is_writing:
+        if gently and schedule.writing:
             schedule.halt()
         elif task := self._task:
             self._task = None
             schedule.cancel()
             task.cancel()
+        elif self._last_save and not self._last_save.when():
+            self._last_save.reschedule(asyncio.get_running_loop().time() + LAST_SAVE_SECONDS)
 
     async def run(self) -> None:
         """Run to the end."""
@@ -109,7 +118,7 @@ class Driver:
     def _crashed(self, error: Exception) -> Verdict:
         logger.error("The run failed", exc_info=error)
         self.crash = error
-        message = f"The run failed with {type(error).__name__}; see this error's cause."
+        message = f"The run failed with {type(error).__name__}. Its traceback is in the log."
         return Verdict("internal_error", Failure("run", message))
 
     def _take_up(self, schedule: Schedule) -> None:
@@ -126,7 +135,7 @@ class Driver:
         verdict: Verdict | None = None
         for step in count(1):
             verdict = self._stopped or verdict or await self._settle()
-            if verdict and (verdict.failure or self.inbox.close(only_if_empty=True)):
+            if verdict and (verdict.failure or self._inbox.close(only_if_empty=True)):
                 return self._stopped or verdict
             await self._asker.schedule.close("the user moved on")
             self._take_messages()
@@ -165,36 +174,34 @@ class Driver:
         return False
 
     def _take_messages(self) -> None:
-        for text in self.inbox.take():
-            entry = MessageEntry({"role": "user", "content": text}, steering=True)
+        for text, seen in self._inbox.take():
+            unseen = self._state.transcript.size - seen
+            entry = MessageEntry({"role": "user", "content": text}, steering=True, unseen=unseen)
             self._state.append([entry])
             self._state.emit(MessageAdded(entry.id, text))
 
     async def _end(self, verdict: Verdict) -> Verdict:
         """Close what is open, and store the ending. One that cannot be stored is no success."""
         state, schedule, shown = self._state, self._asker.schedule, self._asker.shown
-        self.inbox.close()
+        self._inbox.close()
         await (schedule.close(None) if verdict is _PAUSED else schedule.close())
-        refused = unanswered(state.transcript) if _is_refusal(verdict, self.last_turn) else ()
+        refused = unanswered(state.transcript) if is_refusal(verdict, self.last_turn) else ()
         self._take_messages()
         shown = shown if shown and has_begun(shown) else None
         state.append(
             [EndEntry(verdict.outcome, verdict.failure, state.budget.usage, shown, refused)]
         )
         try:
-            await state.save(paused=verdict is _PAUSED)
+            async with asyncio.timeout(LAST_SAVE_SECONDS if self._stopped else None) as limit:
+                self._last_save = limit
+                await state.save(paused=verdict is _PAUSED)
         except Exception as error:
-            if verdict.failure:
-                logger.exception("The ending of a failed run was not saved")
+            self._last_save = None
+            if verdict.failure or verdict is self._stopped:
+                logger.exception("The ending of a run that gave no answer was not saved")
                 return verdict
             verdict = self._crashed(error)
             await schedule.close()
             state.append([EndEntry(verdict.outcome, verdict.failure)])
+        self._last_save = None
         return verdict
-
-
-def _is_refusal(verdict: Verdict, turn: Turn | None) -> bool:
-    """Whether the provider would turn down every later request that held the same messages."""
-    if not (turn and (failure := verdict.failure)) or has_begun(turn) or failure.status == 404:
-        return False
-    return failure.kind in ("invalid_request", "filtered", "context_full")

@@ -52,10 +52,11 @@ class Fitter:
         self._cut = replace(self._cut, id=new_id())
         return [self._cut]
 
-    def leave_out_images(self, model: str) -> bool:
-        """Try `model` without images. False if that changes nothing."""
-        blind = replace(self._cut, text_only=(*self._cut.text_only, model))
-        if changed := replace(self.view, cut=blind).messages(model) != self.view.messages(model):
+    def leave_out_images(self) -> bool:
+        """Try without the images so far. False if that changes nothing."""
+        newest = next(self._run.transcript.backwards(), self._cut)
+        blind = replace(self._cut, images_refused=newest.id)
+        if changed := replace(self.view, cut=blind).messages() != self.view.messages():
             self._cut = blind
         return changed
 
@@ -67,8 +68,8 @@ class Fitter:
         fixed = fixed_tokens(step)
         estimate = fixed + view_size(self.view)
         size = max(estimate, self._reported_size())
-        limit = window.max_tokens * estimate // size - fixed
-        return size > window.max_tokens and await self._trim(limit, limit, fixed, ask)
+        full, limit = window.max_tokens * estimate // size - fixed, window.max_tokens - fixed
+        return size > window.max_tokens and await self._trim(full, limit, fixed, ask)
 
     async def shrink(self, step: Step, ask: Ask) -> bool:
         """Trim after the provider said that the context is full. False if nothing more can go."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 from uuid import UUID
 
 from glmstream.agent.turns import stored_calls
 from glmstream.core import (
+    Entry,
+    MessageEntry,
     NoteEntry,
     ResultEntry,
     ToolCall,
@@ -17,7 +20,7 @@ from glmstream.core import (
     settled,
     to_messages,
 )
-from glmstream.tools import Admitted, Tool, ToolContext, effective_arguments, fingerprint
+from glmstream.tools import Tool, ToolContext, effective_arguments, fingerprint
 
 
 class Ledger:
@@ -37,7 +40,7 @@ class Ledger:
         """Begin again from the user's last message."""
         self.first_ids, self._ran, self._recent, self._uncertain = {}, set(), {}, set()
         calls: dict[str, Any] = {}
-        for entry in settled(transcript.between(transcript.spoke_at())):
+        for entry in _since_user_spoke(transcript):
             if isinstance(entry, TurnEntry):
                 calls = {call.id: call for call in stored_calls(entry.message)}
             elif isinstance(entry, NoteEntry):
@@ -48,20 +51,26 @@ class Ledger:
                 self._recall(entry, calls.get(entry.call_id), tools.get(entry.name))
 
     def _recall(self, result: ResultEntry, call: object, tool: Tool | None) -> None:
+        for write in result.writes or ():
+            self._recall(write, None, None)
         if not result.may_have_written(is_read=bool(tool and tool.read_only)):
             return
-        arguments = result.arguments
-        if arguments is None and isinstance(call, ToolCall):
+        if result.arguments is None and isinstance(call, ToolCall):
             arguments = effective_arguments(tool, call) if tool else call.arguments
-        if arguments is not None:
-            self.record(fingerprint(result.name, arguments), result)
+            result = replace(result, arguments=arguments)
+        self.record(result)
 
-    def record(self, write: str, result: ResultEntry) -> None:
+    def record(self, result: ResultEntry) -> None:
         """Note how a write ended. Any error but `outcome_unknown` says that nothing happened."""
+        if result.arguments is None:
+            return
+        write = fingerprint(result.name, result.arguments)
         self.first_ids.setdefault(write, result.call_id)
         if result.error_code == "outcome_unknown":
             self._uncertain.add(write)
         if result.error_code in (None, "outcome_unknown"):
+            if result.writes is not None:  # Only what a sub-agent wrote has changed anything.
+                self._ran.add(write)
             self._count(write, result.content)
 
     def _count(self, write: str, content: str) -> None:
@@ -77,20 +86,30 @@ class Ledger:
         later._count(write, "")
         return later
 
-    def doubt(self, write: Admitted) -> str | None:
+    def doubt(self, write: str, tool: Tool) -> str | None:
         """Why this write is unsafe, and so all that would build on it."""
         if any(context.busy for context in self.given_up):
             return "a write that timed out is still running, and could undo this one"
-        if write.fingerprint in self._uncertain and not write.tool.repeatable:
+        if write in self._uncertain and not tool.repeatable:
             return "it repeats a write that may already have taken effect"
         return None
 
-    def repeat(self, write: Admitted) -> str | None:
+    def repeat(self, write: str, tool: Tool) -> str | None:
         """What to tell the model if this write has just been done."""
-        if write.tool.repeatable or (content := self._recent.get(write.fingerprint)) is None:
+        if tool.repeatable or (content := self._recent.get(write)) is None:
             return None
         result = f", whose result was: {excerpt(content, 500)}" if content else ""
         return f"it repeats an earlier write{result}"
+
+
+def _since_user_spoke(transcript: Transcript) -> list[Entry]:
+    """A message that was sent before a write ended is no request to do that write again."""
+    spoke = transcript.spoke_at()
+    entries = transcript.between(spoke)
+    unseen = entries[0].unseen if entries and isinstance(entries[0], MessageEntry) else 0
+    earlier = transcript.between(max(spoke - unseen, 0), spoke)
+    results = {each.call_id: each for each in earlier if isinstance(each, ResultEntry)}
+    return [*results.values(), *settled(entries)]
 
 
 def key_scope(transcript: Transcript, conversation_id: str | None, deps: object) -> str:

@@ -14,8 +14,10 @@ from glmstream.core import Message, copied
 from glmstream.tools import Tool, toolbox
 
 
-async def fresh_step(run: RunState, number: int, *, after_results: bool) -> Step:
-    """A step as the agent has it, still without messages."""
+async def fresh_step(
+    run: RunState, number: int, messages: list[Message], *, after_results: bool
+) -> Step:
+    """A step as the agent has it."""
     setup, instructions = run.setup, run.setup.instructions
     if callable(instructions):
         instructions = await resolved(instructions(run.deps))
@@ -31,14 +33,13 @@ async def fresh_step(run: RunState, number: int, *, after_results: bool) -> Step
         instructions=instructions,
         tools=list(setup.tools.values()),
         options=options,
-        messages=(),
+        messages=messages,
         provider_tools=copied(setup.provider_tools),
     )
 
 
-async def prepared(setup: Setup, step: Step, route: Route | None) -> Step:
-    """`step` after the app's `prepare`. A fallback has the last word on where it goes."""
-    step = on_route(step, route)
+async def prepared(setup: Setup, step: Step) -> Step:
+    """`step` after the app's `prepare`."""
     if setup.prepare:
         own = replace(step, messages=copied(list(step.messages)))
         if not isinstance(step := await resolved(setup.prepare(own)) or own, Step):
@@ -46,8 +47,6 @@ async def prepared(setup: Setup, step: Step, route: Route | None) -> Step:
         check_options(step.options)
         tools = list(toolbox(step.tools).values())
         step = replace(step, tools=tools, client=async_client(step.client))
-        if route:
-            step = on_route(replace(step, client=setup.client) if not route.client else step, route)
     if not isinstance(step.instructions, str | None):
         raise TypeError(f"The instructions must be text, not a {type(step.instructions).__name__}.")
     return step

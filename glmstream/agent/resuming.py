@@ -1,7 +1,6 @@
 """Going on from a stored conversation."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from glmstream.agent.planning import fresh_step, offer_of, prepared
 from glmstream.agent.schedule import Schedule
@@ -15,7 +14,6 @@ from glmstream.core import (
     Decision,
     EndEntry,
     Message,
-    MessageEntry,
     ResultEntry,
     ToolCall,
     ToolResult,
@@ -78,16 +76,11 @@ async def reoffer(run: RunState) -> Schedule:
     """A schedule for a paused turn, with the tools that `prepare` gives for its step today."""
     transcript, turn = run.transcript, run.transcript.last_turn
     assert turn
-    number, after_results = 1, False
-    earlier = transcript.between(transcript.spoke_at(), transcript.position(turn.id))
-    for entry in earlier:
-        number = 1 if isinstance(entry, EndEntry) else number + isinstance(entry, TurnEntry)
-        after_results = not isinstance(entry, MessageEntry) and (
-            after_results or isinstance(entry, ResultEntry)
-        )
-    step = await fresh_step(run, number, after_results=after_results)
-    messages = View(transcript, transcript.cut, ()).messages(step.model)
+    messages = View(transcript, transcript.cut, ()).messages()
     end = max(at for at, message in enumerate(messages) if message is turn.message)
-    step = await prepared(run.setup, replace(step, messages=messages[:end]), None)
+    earlier = transcript.between(transcript.spoke_at(), transcript.position(turn.id))
+    turns = sum(isinstance(entry, TurnEntry) for entry in earlier)
+    step = await fresh_step(run, turn.step or turns + 1, messages[:end], after_results=turns > 0)
+    step = await prepared(run.setup, step)
     parallel = step.options.get("parallel_tool_calls") is not False
     return Schedule(run, 0, offer_of(step, run.setup.output_tool).tools, parallel=parallel)

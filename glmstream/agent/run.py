@@ -49,7 +49,7 @@ class BaseRun(Generic[OutputT]):
         """
         if not (isinstance(text, str) and text.strip()):
             raise ConfigurationError("send takes the text of a message.")
-        return self._driver.inbox.put(encodable(text))
+        return self._driver.send(encodable(text))
 
     def cancel(self, failure: Failure | None = None) -> None:
         """Stop the run, from any thread. It ends as `cancelled`, with a valid history.

@@ -11,7 +11,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
 
 from glmstream.agent.call import Call, State
-from glmstream.agent.state import RunState
+from glmstream.agent.state import AgentTool, RunState
 from glmstream.core import (
     Approve,
     Decision,
@@ -24,7 +24,7 @@ from glmstream.core import (
     ToolCallStarted,
     copied,
 )
-from glmstream.tools import Admitted, Gate, Tool, ToolError, not_run
+from glmstream.tools import Admitted, Gate, LocalExecutor, Tool, ToolError, not_run
 
 
 class Schedule:
@@ -36,8 +36,9 @@ class Schedule:
         self.calls: list[Call] = []
         """The calls in the history: none until `keep`."""
         self.pending: list[PendingCall] = []
-        self.is_writing = False
+        self.writing: Call | None = None
         setup = run.setup
+        run.know(tools)
         self._run, self._step, self._parallel = run, step, parallel
         self._gate = Gate(
             tools, setup.executor, setup.authorize, run.deps, setup.max_argument_chars
@@ -51,11 +52,14 @@ class Schedule:
         self._approved: set[str] = set()
         self._streaming = True
         self._halted = False
+        self._blocked = False  # A call waits, and holds back all later ones.
 
     def _new_call(self, call_id: str, name: str, position: int) -> Call:
         gate, tool = self._gate, self._gate.tools.get(name)
         if tool and tool is self._run.setup.output_tool:  # An answer needs nobody's leave.
             gate, position = replace(gate, authorize=None), -1
+        if isinstance(tool, AgentTool):  # It only waits, and in a slot would starve its own tools.
+            gate = replace(gate, executor=LocalExecutor())
         call = Call(self._run, gate, call_id, name, self._tell_if_kept)
         self._positions[call] = position
         return call
@@ -135,21 +139,21 @@ class Schedule:
 
     async def settle(self) -> None:
         """Run what can run. What waits for the user is left in `pending`."""
-        ledger, write_failed, blocked = self._run.ledger, False, False
+        ledger, write_failed = self._run.ledger, False
         for call in self.calls:
             if not await self._clear(call, write_failed=write_failed):
                 write_failed |= _is_failed_write(call)
                 continue
             admitted = call.admitted
             assert admitted
-            if call.is_write and (why := ledger.doubt(admitted)):
+            if call.is_write and (why := ledger.doubt(call.fingerprint, admitted.tool)):
                 call.finish(not_run(why))
                 write_failed = True
-            elif call.is_write and (why := ledger.repeat(admitted)):
+            elif call.is_write and (why := ledger.repeat(call.fingerprint, admitted.tool)):
                 call.finish(not_run(why))  # This is no failure, so later writes go on.
-            elif (needs := self._hold(call, admitted, blocked=blocked)) is not None:
-                blocked = needs
-                ledger = ledger.expecting(admitted.fingerprint) if call.is_write else ledger
+            elif self._must_wait(call, admitted):
+                call.wait()
+                ledger = ledger.expecting(call.fingerprint) if call.is_write else ledger
             else:
                 await self._begin(call, admitted)
                 write_failed |= _is_failed_write(call)
@@ -172,21 +176,20 @@ class Schedule:
             await self._admit(call)
         return call.state is State.ADMITTED
 
-    def _hold(self, call: Call, admitted: Admitted, *, blocked: bool) -> bool | None:
-        """None if the call runs now. Else it waits, and the answer is whether later ones must."""
+    def _must_wait(self, call: Call, admitted: Admitted) -> bool:
+        """Whether the call is pending, or held back by one that is."""
         shown = replace(admitted.call, arguments=copied(admitted.call.arguments))
         if admitted.needs_approval and call.id not in self._approved:
             self.pending.append(PendingCall(shown, "approval", call.id))
-            blocked = True
-        elif blocked or (self.pending and (call.is_write or not self._parallel)):
-            blocked = True
-        elif admitted.tool.handler or admitted.tool is self._run.setup.output_tool:
-            return None
-        else:
+            self._blocked = True
+        elif self._blocked or (self.pending and (call.is_write or not self._parallel)):
+            self._blocked = True
+        elif not (admitted.tool.handler or admitted.tool is self._run.setup.output_tool):
             self.pending.append(PendingCall(shown, "output", call.id))
-            blocked = call.is_write
-        call.wait()
-        return blocked
+            self._blocked = call.is_write
+        else:
+            return False
+        return True
 
     async def _begin(self, call: Call, admitted: Admitted) -> None:
         if not admitted.tool.handler:
@@ -197,9 +200,9 @@ class Schedule:
             self._run.append([call.if_lost()])
             await self._run.save()
             self._start(call)
-            self.is_writing = True
+            self.writing = call
             await self._join()
-            self.is_writing = False
+            self.writing = None
             self._raise_if_halted()
             await self._run.save()
 
@@ -221,6 +224,8 @@ class Schedule:
     def halt(self) -> None:
         """Let nothing more begin."""
         self._streaming, self._halted = False, True
+        if self.writing and self.writing.delegation:
+            self.writing.delegation.stop()
 
     def cancel(self) -> None:
         """Stop what is running, too."""

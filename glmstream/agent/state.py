@@ -1,15 +1,16 @@
 """What the parts of one run share."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, Unpack
 
 from glmstream.agent.budget import Budget
 from glmstream.agent.ledger import Ledger, key_scope
 from glmstream.agent.log import EventLog
 from glmstream.agent.setup import Setup
-from glmstream.core import Entry, Event, Message, Transcript, is_from_user
+from glmstream.core import Entry, Event, Message, ResultEntry, Transcript, is_from_user
+from glmstream.tools import Tool
 
 
 class RunOptions(TypedDict, total=False):
@@ -27,13 +28,20 @@ class RunOptions(TypedDict, total=False):
     """Gets the events as they happen, in the run's own task. It must neither block nor raise."""
 
 
-@dataclass(frozen=True, slots=True)
-class Parent:
-    """The run in which a sub-agent is a tool."""
+class AgentTool(Tool):
+    """A tool that runs another agent."""
 
-    budget: Budget
-    ledger: Ledger
+
+@dataclass(slots=True)
+class Delegation:
+    """What joins a sub-agent's run to the call that it serves."""
+
+    run: "RunState"
+    name: str
     emit: Callable[[Event], None]
+    writes: list[ResultEntry] = field(default_factory=list)
+    stop: Callable[[], None] = lambda: None
+    """Lets the sub-agent finish the write that it is in, and no more."""
 
 
 class RunState:
@@ -44,22 +52,24 @@ class RunState:
         setup: Setup,
         transcript: Transcript,
         deps: Any,
-        parent: Parent | None = None,
+        parent: Delegation | None = None,
         **options: Unpack[RunOptions],
     ) -> None:
         self.setup, self.transcript, self.deps = setup, transcript, deps
         self.conversation_id = options.get("conversation_id")
         self.log = EventLog(tap=options.get("tap"))
-        self.budget = Budget(setup, parent.budget if parent else None)
-        self.ledger = parent.ledger if parent else Ledger()
-        if not parent:
-            self.ledger.read(transcript, setup.tools)
+        self.budget: Budget = Budget(setup, parent.run.budget if parent else None)
+        self.ledger: Ledger = parent.run.ledger if parent else Ledger()
+        self._parent, self._known_tools = parent, dict(setup.tools)
+        self._read_ledger()
         self._checkpoint, self._save = options.get("checkpoint"), options.get("save")
         self._key_scope: str | None = None
 
     @property
     def key_scope(self) -> str:
         """What all idempotency keys since the user last spoke have in common."""
+        if self._parent:
+            return self._parent.run.key_scope
         if self._key_scope is None:
             self._key_scope = key_scope(self.transcript, self.conversation_id, self.deps)
         return self._key_scope
@@ -74,7 +84,32 @@ class RunState:
         self.transcript = self.transcript.extend(entries)
         if any(map(is_from_user, entries)):
             self._key_scope = None
-            self.ledger.read(self.transcript, self.setup.tools)
+            self._read_ledger()
+
+    def know(self, tools: Mapping[str, Tool]) -> None:
+        """`prepare` may bring a tool whose defaults are needed to read an earlier call of it."""
+        if any(not tools[name].read_only for name in tools.keys() - self._known_tools.keys()):
+            self._known_tools |= tools
+            self._read_ledger()
+
+    def _read_ledger(self) -> None:
+        if not self._parent:
+            self.ledger.read(self.transcript, self._known_tools)
+
+    def ledger_name(self, name: str) -> str:
+        """A sub-agent's tool is its own, whatever its name, unless the parent has it too."""
+        if not (parent := self._parent):
+            return name
+        ours, theirs = self._known_tools.get(name), parent.run._known_tools.get(name)
+        if ours and theirs and ours.handler == theirs.handler:
+            return parent.run.ledger_name(name)
+        return f"{parent.run.ledger_name(parent.name)}/{name}"
+
+    def record(self, write: ResultEntry) -> None:
+        """Put a write in the ledger, and on the result of the call that this run serves."""
+        self.ledger.record(write := replace(write, name=self.ledger_name(write.name)))
+        if self._parent:
+            self._parent.writes.append(write)
 
     async def save(self, *, paused: bool = False) -> None:
         """Give the caller what should stand if the process died now."""

@@ -9,7 +9,7 @@ from glmstream.agent.call import running_in
 from glmstream.agent.driver import Driver
 from glmstream.agent.run import Run
 from glmstream.agent.setup import Setup
-from glmstream.agent.state import RunState
+from glmstream.agent.state import AgentTool, RunState
 from glmstream.core import (
     ConfigurationError,
     Event,
@@ -38,7 +38,7 @@ def agent_tool(child: Setup, **options: Unpack[ToolOptions]) -> Tool:
         Args:
             task: All that is needed to do the work. Nothing else of this conversation is seen.
         """
-        parent = running_in.get(None)
+        parent = running_in.get()
 
         def relay(events: Sequence[Event]) -> None:
             if parent:
@@ -50,13 +50,15 @@ def agent_tool(child: Setup, **options: Unpack[ToolOptions]) -> Tool:
             copy(child), transcript, context.deps, parent, conversation_id=key, tap=relay
         )
         async with Run(Driver(state, {})) as run:
+            if parent:
+                parent.stop = run.stop
             with suppress(GLMStreamError):
                 await run.wait()
         return _answer(run.result)
 
     read_only = all(tool.read_only for tool in child.tools.values())
     defaults: ToolOptions = {"read_only": read_only, "timeout": None}  # It has its own ceilings.
-    return Tool.from_function(delegate, **defaults | options)
+    return AgentTool.from_function(delegate, **defaults | options)
 
 
 def _answer(result: RunResult) -> Any:

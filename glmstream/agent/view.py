@@ -14,6 +14,7 @@ from glmstream.core import (
     Transcript,
     TurnEntry,
     is_from_user,
+    opens_reply,
     parts_of,
     settled,
     shortened,
@@ -23,7 +24,9 @@ from glmstream.core import (
 
 CLEARED = "[This old result was cleared to save room. Call the tool again if you need it.]"
 _REFUSED = "[The call succeeded, but the provider refused its result.]"
-_NO_IMAGE = "[An image was left out: this model reads only text.]"
+_NO_IMAGE = "[An image was left out: the provider refused it.]"
+_NO_ROOM = "[Images were left out to save room. Ask for fewer at once.]"
+SHORTEST_CLIP = 200
 _SUMMARY = "[A summary of the conversation before this point]\n"
 _RECORD = "[Earlier steps were left out to save room. These writes were made in them.]\n"
 
@@ -65,20 +68,29 @@ class View:
                 if is_old and self.can_clear(entry):
                     entries[at] = _saying(entry, CLEARED)
                 elif entry.id in cut.clipped:
-                    text = shortened(entry.content, cut.clipped[entry.id])
-                    entries[at] = replace(_saying(entry, text), images=entry.images)
+                    entries[at] = _clipped(entry, cut.clipped[entry.id])
             is_old = is_old and entry.id != cut.cleared
         return entries
+
+    def is_write(self, result: ResultEntry) -> bool:
+        """Whether this is the result of a write that started."""
+        return result.may_have_written(is_read=result.name in self.reads)
 
     def can_clear(self, result: ResultEntry) -> bool:
         """Whether this is a read's result, and longer than what would stand for it."""
         is_read = result.name in self.reads if result.is_write is None else not result.is_write
         return is_read and bool(result.images or len(result.content) > len(CLEARED))
 
-    def messages(self, model: str) -> list[Message]:
-        """What `model` is sent. The dicts may be the transcript's own."""
+    def messages(self) -> list[Message]:
+        """What is sent. The dicts may be the transcript's own."""
         entries = [*self.head(), *self.live()]
-        return to_messages(_text_only(entries) if model in self.cut.text_only else entries)
+        if (last := self.transcript.position(self.cut.images_refused or "")) is not None:
+            # An answer that ignored the images of its own question would mislead.
+            question = next(filter(opens_reply, reversed(entries)), None)
+            for at, entry in enumerate(entries):
+                if entry is not question and (self.transcript.position(entry.id) or 0) <= last:
+                    entries[at] = _without_images(entry)
+        return to_messages(entries)
 
 
 def unanswered(transcript: Transcript) -> tuple[str, ...]:
@@ -117,10 +129,11 @@ def _saying(result: ResultEntry, content: str) -> ResultEntry:
     return replace(result, message=result.message | {"content": content}, images=())
 
 
-def _text_only(entries: list[Entry]) -> list[Entry]:
-    """Without images, but for the current message's: an answer that ignored those would mislead."""
-    current = next(filter(is_from_user, reversed(entries)), None)
-    return [entry if entry is current else _without_images(entry) for entry in entries]
+def _clipped(result: ResultEntry, share: float) -> ResultEntry:
+    text = shortened(result.content, max(int(len(result.content) * share), SHORTEST_CLIP))
+    images = result.images[: int(len(result.images) * share)]
+    notice = "" if images == result.images else f"\n{_NO_ROOM}"
+    return replace(_saying(result, text + notice), images=images)
 
 
 def _without_images(entry: Entry) -> Entry:

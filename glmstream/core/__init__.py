@@ -13,6 +13,7 @@ from glmstream.core.entries import (
     TurnEntry,
     is_from_user,
     new_id,
+    opens_reply,
 )
 from glmstream.core.errors import (
     AuthenticationError,
@@ -177,6 +178,7 @@ __all__ = [
     "is_from_user",
     "limit_failure",
     "new_id",
+    "opens_reply",
     "parts_of",
     "provider_failure",
     "raise_if_failed",

@@ -60,6 +60,8 @@ class MessageEntry(_Entry):
     """They follow the message's own content."""
     steering: bool = False
     """Whether it came during a reply, which then went on."""
+    unseen: int = 0
+    """How many of the entries before it came only after it was sent."""
     type: Literal["message"] = tag("message")
 
 
@@ -71,6 +73,8 @@ class TurnEntry(_Entry):
     usage: Usage = field(default_factory=Usage)
     model: str = ""
     sources: tuple[Source, ...] = ()
+    step: int = 0
+    """Its number in its run; 0 if it came as a plain dict."""
     type: Literal["turn"] = tag("turn")
 
     @property
@@ -100,6 +104,8 @@ class ResultEntry(_Entry):
     """Whether the user changed the arguments on approving."""
     passed_over: bool = False
     """Whether it was made up because the user moved on."""
+    writes: "tuple[ResultEntry, ...] | None" = None
+    """If the tool is a sub-agent, the writes that it made."""
     type: Literal["result"] = tag("result")
 
     @property
@@ -142,10 +148,10 @@ class CutEntry(_Entry):
     """A line for each write that lies between the first of `pinned` and `start`."""
     cleared: str | None = None
     """The id of the last entry up to which the results of reads are blanked."""
-    clipped: Mapping[str, int] = field(default_factory=dict)
-    """By the id of a result, the characters that it is shortened to."""
-    text_only: tuple[str, ...] = ()
-    """The models that have refused images."""
+    clipped: Mapping[str, float] = field(default_factory=dict)
+    """By the id of a result, the share of it that is sent."""
+    images_refused: str | None = None
+    """The id of the last entry up to which images are left out."""
     taken_ids: tuple[str, ...] = ()
     """Call ids before `start` that a server might use again, for those who load no further back."""
     type: Literal["cut"] = tag("cut")
@@ -171,3 +177,8 @@ Entry = MessageEntry | TurnEntry | ResultEntry | NoteEntry | CutEntry | EndEntry
 def is_from_user(entry: Entry) -> bool:
     """Whether the user spoke here."""
     return isinstance(entry, MessageEntry) and entry.message["role"] == "user"
+
+
+def opens_reply(entry: Entry) -> bool:
+    """Whether the user spoke here, other than to steer a reply."""
+    return isinstance(entry, MessageEntry) and is_from_user(entry) and not entry.steering

@@ -37,8 +37,6 @@ class Admitted:
     """With the effective arguments, and the model's own text."""
     keywords: Arguments
     needs_approval: bool
-    fingerprint: str
-    """Empty for a read, which may be repeated."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +80,7 @@ class Gate:
             logger.exception("Checking a call to %s raised", tool.name)
             raise ToolError("Not run: it could not be checked.", code="tool_failed") from None
         checked = ToolCall(call.id, call.name, arguments, call.text)
-        effect = "" if tool.read_only else fingerprint(tool.name, arguments)
-        return Admitted(tool, checked, keywords, needs_approval, effect)
+        return Admitted(tool, checked, keywords, needs_approval)
 
     async def execute(self, admitted: Admitted, context: ToolContext) -> Any:
         """Run an admitted call within its timeout."""

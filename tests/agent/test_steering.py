@@ -120,9 +120,12 @@ def test_wrong_keywords_are_refused_at_once(shop, wrong):
 async def test_a_fallback_takes_over_and_the_run_stays_there(shop, trouble, tries):
     spare = FakeGLM(calls("write:a"), "Done.")
     route = Route("z-ai/glm", spare.async_client(provider="openrouter"), temperature=0)
-    options = {"thinking": False, "extra_body": {"own": 1}}
+    options = {"thinking": False}
     agent = shop.agent(
-        *[trouble] * 9, fallbacks=[route], prepare=lambda s: replace(s, model="m"), **options
+        *[trouble] * 9,
+        fallbacks=[route],
+        prepare=lambda s: replace(s, model="m", options=s.options | {"extra_body": {"own": 1}}),
+        **options,
     )
     events, result = await watch(agent.stream("Go"))
     assert (result.text, shop.ran, len(shop.model.requests)) == ("Done.", ["write:a"], tries)

@@ -164,3 +164,14 @@ async def test_a_cancel_does_not_keep_text_that_moderation_stopped():
         await ended.wait()
     assert (run.result.outcome, run.result.text) == ("cancelled", "")
     assert "Rude" not in run.result.transcript.to_json()
+
+
+@pytest.mark.parametrize("script", [[], [calls("write:a")]])
+async def test_a_checkpoint_that_hangs_cannot_outlast_a_stop(shop, script, monkeypatch):
+    async def checkpoint(_):
+        asyncio.get_running_loop().call_soon(run.cancel)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("glmstream.agent.driver.LAST_SAVE_SECONDS", 0.01)
+    run = shop.agent(*script).stream("Go", checkpoint=checkpoint)
+    assert ((await watch(run))[1].outcome != "answer", shop.ran) == (True, [])

@@ -1,8 +1,20 @@
 """An agent as another's tool."""
 
+import asyncio
+
 import pytest
 
-from glmstream import ConfigurationError, RunError, SubagentEvent, Usage
+from glmstream import (
+    Approve,
+    ConfigurationError,
+    LocalExecutor,
+    RunError,
+    SubagentEvent,
+    ToolContext,
+    Transcript,
+    Usage,
+    tool,
+)
 from glmstream.testing import HTTPError, Reply
 from tests.agent.support import calls, contents, of, scripted, statuses, watch
 
@@ -54,10 +66,11 @@ async def test_its_failure_is_the_calls(shop, script, status):
     assert "secret" not in contents(result.messages)[0]
 
 
-async def test_a_reworded_task_does_not_repeat_its_write(shop):
+@pytest.mark.parametrize("item", ["a", "lost"])
+async def test_a_reworded_task_does_not_repeat_its_write(shop, item):
     again = calls(("helper", {"task": "Please do it"}), first=1)
-    await parent_of(shop, calls("write:lost"), "So.", calls("write:lost"), then=[again]).run("Go")
-    assert shop.ran == ["write:lost"]
+    await parent_of(shop, *[calls(f"write:{item}"), "So."] * 2, then=[again]).run("Go")
+    assert shop.ran == [f"write:{item}"]
 
 
 def test_it_is_a_read_if_all_its_tools_are_and_may_not_pause(shop):
@@ -68,3 +81,40 @@ def test_it_is_a_read_if_all_its_tools_are_and_may_not_pause(shop):
     for pausing in (refund, click):
         with pytest.raises(ConfigurationError, match="could pause"):
             agent.replace(tools=[pausing]).as_tool("a", "A.")
+
+
+async def test_the_parent_does_not_repeat_its_write_after_a_pause(shop):
+    then = calls("peek:secret", first=1), calls("write:a", first=2)
+    agent = parent_of(shop, calls("write:a"), then=then)
+    agent = agent.replace(tools=[*agent.tools.values(), *shop.tools])
+    stored = Transcript.from_json((await agent.run("Go")).transcript.to_json())
+    result = await agent.run(stored, {"c1": Approve()})
+    assert (shop.ran, statuses(result.messages)) == (["write:a", "peek:secret"], "ok ok not_run")
+
+
+async def test_its_own_tool_of_the_same_name_is_another_write_with_another_key():
+    keys = []
+
+    def deploy():
+        def handler(item: str, context: ToolContext):
+            keys.append(context.idempotency_key)
+
+        return tool(handler, name="deploy")
+
+    child = scripted([deploy()], calls("deploy:1")).as_tool("helper", "Helps.")
+    await scripted([deploy(), child], DELEGATE, calls("deploy:1", first=1)).run("Go")
+    assert len(set(keys)) == 2
+
+
+async def test_a_gentle_stop_ends_it_after_the_write_that_it_is_in():
+    ran = []
+
+    async def write(item: str):
+        run.stop()
+        await asyncio.sleep(0)
+        ran.append(item)
+
+    executor = LocalExecutor(max_concurrency=1)  # The parent's call must not hold the only slot.
+    child = scripted([write], calls("write:a", "write:b"), executor=executor)
+    run = scripted([child.as_tool("helper", "Helps.")], DELEGATE, executor=executor).stream("Go")
+    assert ((await watch(run))[1].outcome, ran) == ("cancelled", ["a"])

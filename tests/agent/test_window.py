@@ -232,3 +232,38 @@ async def test_a_refused_message_that_is_then_accepted_stays(shop):
     _, failed = await watch(agent.stream("First"))
     await agent.run((await agent.run(failed.transcript)).transcript.add("Second"))
     assert shop.model.requests[-1]["messages"][0]["content"] == "First"
+
+
+async def test_a_mistake_in_the_options_is_not_blamed_on_the_message(shop):
+    agent = shop.agent(HTTPError(400, "1210", "max_tokens is out of range"))
+    _, failed = await watch(agent.stream("First"))
+    await agent.run(failed.transcript.add("Try again"))
+    assert shop.model.requests[-1]["messages"][0]["content"] == "First"
+
+
+async def test_one_refused_image_does_not_cost_later_ones():
+    script = calls("screenshot:a"), HTTPError(400, "1210"), calls("screenshot:b", first=1), "Done."
+    await agent_on(model := FakeGLM(*script), screenshot).run("Go")
+    assert json.dumps(model.requests[-1]).count(IMAGE) == 1
+
+
+async def test_a_batch_of_images_that_overflows_alone_is_thinned():
+    model = FakeGLM(calls(*(f"screenshot:{n}" for n in range(12))), "Done.", context_window=8000)
+    assert (await agent_on(model, screenshot).run("Go")).text == "Done."
+    assert "Ask for fewer" in json.dumps(model.requests[-1])
+
+
+async def test_going_on_after_a_ceiling_keeps_the_task_and_its_writes(shop):
+    filler = [Reply("t" * 4000, calls=[Call("read", {"item": str(n)})]) for n in range(12)]
+    agent = shop.agent(calls("write:first"), *filler, window=Window(max_tokens=6000), max_steps=4)
+    _, stopped = await watch(agent.stream("The task"))
+    await agent.replace(max_steps=20).run(stopped.transcript.add("Go on"))
+    last = json.dumps(shop.model.requests[-1])
+    assert all(text in last for text in ("The task", "write(item=first)", "Go on"))
+
+
+async def test_more_writes_than_the_window_can_list_do_not_end_the_run(shop):
+    script = [calls(f"write:{n}" + "w" * 99, first=n) for n in range(120)]
+    agent = shop.agent(*script, window=Window(max_tokens=3000), max_steps=121)
+    assert (await agent.run("Go")).text == "Done."
+    assert len(json.dumps(shop.model.requests[-1]["messages"])) < 4 * 3000

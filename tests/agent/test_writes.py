@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -197,3 +198,22 @@ async def test_a_read_is_done_again_if_a_late_name_puts_a_write_before_it():
     events, result = await watch(agent.stream("Go"))
     assert [event.id for event in of(ToolRunning, events)] == ["r", "w", "r"]
     assert contents(result.messages)[1] == "1"
+
+
+@pytest.mark.parametrize(("sent_on", "times"), [("tool_call_started", 1), ("tool_result", 2)])
+async def test_only_a_message_sent_after_a_write_asks_for_it_again(shop, sent_on, times):
+    def steer(events):
+        if len(shop.model.requests) == 1 and any(event.type == sent_on for event in events):
+            run.send("And be brief")
+
+    run = shop.agent(*steps("write:a", "write:a")).stream("Go", tap=steer)
+    await watch(run)
+    assert shop.ran == ["write:a"] * times
+
+
+@FORMS
+async def test_a_write_of_a_tool_from_prepare_is_known_after_a_resume(shop, stored):
+    agent = shop.agent(*steps(("write", {}), "locate:x", ("write", {})))
+    agent = agent.replace(tools=[], prepare=lambda step: replace(step, tools=shop.tools))
+    await agent.run(stored(await agent.run("Go")), {"c1": Output("here")})
+    assert shop.ran == ["write:default"]
