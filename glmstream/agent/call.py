@@ -234,14 +234,14 @@ class Call:
             self.name,
             result.error_code,
             copied(arguments),
-            self.is_write,
+            self.is_write if self.tool else None,
             result.images,
             copied(result.ui),
             result.sources,
             edited=result.edited is not None,
             writes=tuple(self.delegation.writes) if self.delegation else None,
         )
-        if arguments is None and entry.may_have_written():  # The caller ran it.
+        if self.tool and arguments is None and entry.may_have_written():  # The caller ran it.
             return replace(entry, arguments=self._effective(self.sent))
         return entry
 

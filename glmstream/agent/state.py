@@ -87,8 +87,8 @@ class RunState:
             self._read_ledger()
 
     def know(self, tools: Mapping[str, Tool]) -> None:
-        """`prepare` may bring a tool whose defaults are needed to read an earlier call of it."""
-        if any(not tools[name].read_only for name in tools.keys() - self._known_tools.keys()):
+        """`prepare` may bring a tool without which an earlier call of it was misread."""
+        if tools.keys() - self._known_tools.keys():
             self._known_tools |= tools
             self._read_ledger()
 

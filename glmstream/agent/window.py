@@ -142,7 +142,8 @@ def _starts(view: View, live: list[Entry], target: int) -> Iterator[tuple[int, _
     is_unfinished = False
     for at, entry in enumerate(live):
         # After a reply that broke off, "go on" means nothing without the task.
-        if opens_reply(entry) and not (is_unfinished and remains.tokens < target * KEPT_SHARE):
+        goes_on = is_unfinished and remains.tokens < target * KEPT_SHARE
+        if at and opens_reply(entry) and not goes_on:
             remains, turn = _Remains(), None
         # A round's first turn and its answer are not worth parting from the question.
         is_next_step = turn and isinstance(entry, TurnEntry) and entry.calls

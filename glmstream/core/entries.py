@@ -96,7 +96,7 @@ class ResultEntry(_Entry):
     arguments: dict[str, Any] | None = None
     """As the handler got them. None if the call did not pass the gate, or came as a plain dict."""
     is_write: bool | None = None
-    """None if it came as a plain dict."""
+    """None if it came as a plain dict, or the agent has no such tool."""
     images: tuple[str, ...] = ()
     ui: Any = None
     sources: tuple[Source, ...] = ()
@@ -120,7 +120,7 @@ class ResultEntry(_Entry):
         return content if isinstance(content, str) else dumps(content).decode()
 
     def may_have_written(self, *, is_read: bool = False) -> bool:
-        """Whether this is a write that started. `is_read` counts only for a plain dict."""
+        """Whether this is a write that started. `is_read` counts only if the entry cannot say."""
         is_write = not is_read if self.is_write is None else self.is_write
         return is_write and self.error_code not in NEVER_STARTED
 
