@@ -47,6 +47,7 @@ class Checker:
         used = keywords_in(rules)
         self._has_decimals = IS_DECIMAL in used
         self._has_defaults = bool(used & {"default", DEFAULT_FACTORY})
+        self._has_unions = "anyOf" in used
 
     def accepts(self, arguments: Arguments) -> bool:
         """Whether `arguments` are valid as they are."""
@@ -75,6 +76,20 @@ class Checker:
         """A copy of what `read` gave, with its defaults."""
         needs_walk = self._has_defaults or self._has_decimals
         return self._filled(arguments, self.shapes, 0) if needs_walk else copied(arguments)
+
+    def is_ambiguous(self, arguments: Arguments) -> bool:
+        """Whether a value fits several branches of a union that would fill it differently."""
+        return (
+            self._has_unions and self._has_defaults and self._fills_differ(arguments, self.shapes)
+        )
+
+    def _fills_differ(self, value: Any, shapes: list[Shape]) -> bool:
+        if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
+            return False
+        if len(fitting) > 1 and len({canonical(self._filled(value, [s], 0)) for s in fitting}) > 1:
+            return True
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        return any(self._fills_differ(member, fitting[0].at(key)) for key, member in members)
 
     def _parsed(self, text: str) -> Arguments | None:
         arguments = parse(text)

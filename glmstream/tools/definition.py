@@ -193,7 +193,7 @@ class Tool:
             from glmstream.tools.models import instance_of
 
             # From what was sent, so that `exclude_unset` still tells a default from a change.
-            return effective, typed.keywords(instance_of(typed.model, sent, self._checker.shapes))
+            return effective, typed.keywords(instance_of(typed.model, sent, self._checker))
         # A server would refuse a default of its own that breaks its schema.
         return effective, copied(effective if self._checker.accepts(effective) else sent)
 

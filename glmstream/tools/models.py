@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema, to_jsonable_python
 
 from glmstream.core import dumps
-from glmstream.tools.arguments import MAX_PROBLEMS, Arguments, Path, nests_past, problem
+from glmstream.tools.arguments import MAX_PROBLEMS, Arguments, Checker, Path, nests_past, problem
 from glmstream.tools.errors import invalid_arguments
 from glmstream.tools.schema import Schema, inline_refs, without
 from glmstream.tools.shapes import (
@@ -63,12 +63,13 @@ def schemas_of(model: type[BaseModel]) -> tuple[Schema, Schema]:
     return shown, without({"pattern"}, whole)  # pydantic checks those, in a dialect of its own.
 
 
-def instance_of(model: type[BaseModel], arguments: Arguments, shapes: list[Shape]) -> BaseModel:
+def instance_of(model: type[BaseModel], arguments: Arguments, checker: Checker) -> BaseModel:
     """Build `model`, which runs its validators. Raises `ToolError` if they object."""
     # pydantic tries every branch of a plain union at every level, so a deep tree of them is built
-    # from the leaves up, where each step meets only finished members.
-    if nests_past(_SHALLOW, arguments):
-        built = _built(arguments, shapes, (), 1)
+    # from the leaves up, where each step meets only finished members. That also holds pydantic to
+    # the branch whose defaults the policies saw.
+    if nests_past(_SHALLOW, arguments) or checker.is_ambiguous(arguments):
+        built = _built(arguments, checker.shapes, (), 1)
         if built != arguments:
             return _validated((), lambda: model.model_validate(built, strict=False))
     # As JSON, because a strict model takes a date or an enum from text only then.

@@ -273,3 +273,19 @@ def test_whatever_passes_is_valid_for_another_validator_and_passes_again_unchang
             assert judge.is_valid(keywords), (schema, sent)
             assert made.validate(json.dumps(effective))[0] == effective, (schema, sent)
     assert passed > 500
+
+
+def test_the_handler_gets_the_branch_whose_defaults_the_policy_saw():
+    class Gentle(BaseModel):
+        count: float
+        recursive: bool = False
+
+    class Thorough(BaseModel):
+        count: int  # The closer match, which pydantic would choose.
+        recursive: bool = True
+
+    @tool
+    def delete(how: Gentle | Thorough): ...
+
+    seen, keywords = delete.validate('{"how": {"count": 1}}')
+    assert seen["how"]["recursive"] is keywords["how"].recursive is False
