@@ -20,7 +20,7 @@ def blocks(page, language):
 
 
 def respond(request):
-    offered = [tool["function"]["name"] for tool in request.get("tools", ())]
+    offered = [tool["function"]["name"] for tool in request.get("tools", ()) if "function" in tool]
     known = [name for name in offered if name in ARGUMENTS]
     if known and request["messages"][-1]["role"] == "user":
         return Reply("One moment.", calls=[Call(known[0], ARGUMENTS[known[0]])])
