@@ -52,6 +52,7 @@ class AnthropicDecoder:
         self._shortcut = shortcut
         self._blocks: list[_Block] = []
         self._at_index: dict[str, _Block] = {}
+        self._placeholders: list[_Block] = []  # Calls that opened with `input: {}`.
         self._counts: dict[str, int] = {}
         draft.ending.last_event, draft.ending.pause_reason = "message_stop", "pause_turn"
 
@@ -128,7 +129,9 @@ class AnthropicDecoder:
         # A start that is sent twice must not make two calls.
         if not (block and call and wire_id and (call.wire_id, call.name) == (wire_id, name)):
             call = router.route(len(self._blocks), wire_id, name, out)
-            block = _Block({"type": "tool_use", "input": given == {}}, call.add, call)
+            block = _Block({"type": "tool_use"}, call.add, call)
+            if given == {}:
+                self._placeholders.append(block)
         if given not in (None, {}):  # Some hosts give it whole, in place of the placeholder.
             call.add(given if type(given) is str else call.text_for(given), out)
         return block
@@ -173,11 +176,12 @@ class AnthropicDecoder:
         for path in _COUNTS:  # Running totals: the last one stands, even a zero.
             if (count := count_at(usage, *path)) is not None:
                 self._counts[path[-1]] = count
-        if reason == "tool_use" and not self._draft.has_reason:
+        if reason == "tool_use":
             # Only now is a placeholder known to be the input: a cut block is closed too.
-            for block in self._blocks:
-                if block.call and block.closed and block.fields["input"]:
-                    block.call.add("" if block.call.fragments else "{}", out)
+            for block in self._placeholders:
+                if block.closed and block.call and not block.call.fragments:
+                    block.call.add("{}", out)
+            self._placeholders.clear()
         if reason:
             self._draft.note_reason(reason)
 

@@ -23,7 +23,6 @@ _COUNTS = (
     ("cached_tokens", "cached_tokens"),
     ("cached_tokens", "prompt_tokens_details", "cached_tokens"),
 )
-_BESIDE_CHOICES = frozenset({"usage", "x_groq", "timings", "web_search"})
 
 
 class CompletionsDecoder:
@@ -42,7 +41,7 @@ class CompletionsDecoder:
         draft = self._draft
         if not (draft.model and self._router.completion_id):
             draft.identify(chunk.get("id"), chunk.get("model"))
-        if not _BESIDE_CHOICES.isdisjoint(chunk):
+        if "usage" in chunk or "web_search" in chunk or "x_groq" in chunk or "timings" in chunk:
             self._read_beside_choices(chunk, out)
 
         if choices := chunk.get("choices"):
@@ -51,9 +50,9 @@ class CompletionsDecoder:
                 choice = _first_choice(choices)
             reason = choice.get("finish_reason")
             if delta := choice.get("delta"):
-                is_plain = type(payload) is bytes and not reason
+                plain = payload if type(payload) is bytes and not reason else None
             else:  # Some servers send a whole message instead of deltas; others repeat it.
-                delta, is_plain = not draft.size and _whole_message(choice), False
+                delta, plain = not draft.size and _whole_message(choice), None
             if delta:
                 if type(delta) is not dict:
                     raise unreadable("`delta` is not an object")
@@ -61,7 +60,7 @@ class CompletionsDecoder:
                 if calls and payload and _has_parsed_arguments(calls):
                     self.read(parse_exactly(payload), None, out)
                     return
-                self._read_delta(delta, calls, payload if is_plain else None, out)
+                self._read_delta(delta, calls, plain, out)
             if reason:
                 draft.note_reason(reason, choice.get("native_finish_reason"))
             if "usage" in choice:
@@ -118,7 +117,7 @@ class CompletionsDecoder:
                 if count := count_at(usage, *path):
                     self._counts[field] = count
 
-    def _read_delta(self, delta: Chunk, calls: Any, plain: Any, out: list[Event]) -> None:
+    def _read_delta(self, delta: Chunk, calls: Any, plain: bytes | None, out: list[Event]) -> None:
         """`plain` is the chunk's bytes, if the delta is all that it brought."""
         said = 0 if calls and len(delta) == 1 else self._read_prose(delta, out)
         if calls:
@@ -145,6 +144,10 @@ class CompletionsDecoder:
     def _read_prose(self, delta: Chunk, out: list[Event]) -> int:
         """Take a delta's text, and return how much was taken, shown or not."""
         get, prose, size = delta.get, self._prose, self._prose.size
+        is_alone = len(delta) - ("role" in delta) == 1  # As nearly always: no need to look further.
+        if is_alone and type(text := get("content") or get("reasoning_content")) is str:
+            (prose.add_content if "content" in delta else prose.add_reasoning)(text, out)
+            return len(text)
         details = get("reasoning_details")
         if reasoning := get("reasoning_content") or get("reasoning") or details:
             if type(reasoning) is not str:

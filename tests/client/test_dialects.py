@@ -214,6 +214,24 @@ def test_a_paused_turn_is_sent_back_and_is_one_message_elsewhere(lead_in):
     ]
 
 
+def test_what_was_left_unfinished_goes_back_only_while_it_can_be_finished():
+    def said(*blocks):
+        return {"role": "assistant", "content": "", "content_blocks": list(blocks)}
+
+    def kinds(*messages):
+        turns = body_for("anthropic", USER, *messages)["messages"]
+        return [block["type"] for turn in turns for block in turn["content"]][1:]
+
+    use = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
+    cut = {"type": "thinking", "thinking": "So", "signature": ""}
+    assert kinds(said(use, cut)) == ["server_tool_use"]
+    assert kinds(said(use), said(found), USER) == [use["type"], found["type"], "text"]
+    assert kinds(said(use) | asks("a"), result("a")) == [use["type"], "tool_use", "tool_result"]
+    assert kinds(said(cut | {"signature": "S"}, use), USER) == ["text"]
+    assert kinds(said(found)) == []
+
+
 @pytest.mark.parametrize(("provider", "blank"), [("deepseek", ""), ("kimi", " ")])
 def test_calls_without_reasoning_get_a_blank_one_where_that_is_required(provider, blank):
     history = [USER, asks("a"), result("a")]

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -16,6 +17,7 @@ Block = dict[str, Any]
 _DEFAULT_MAX_TOKENS = 32_000  # The field is required, and every current model allows this much.
 _LEAST_BUDGET = 1024
 _CALL_IDS = r"[a-zA-Z0-9_-]+"
+_THOUGHTS = ("thinking", "redacted_thinking")
 _CHOICES = {"auto": "auto", "required": "any", "none": "none"}
 _MEDIA = {"image_url": "image", "file_url": "document"}
 _match_data_url = re.compile(r"data:([^;,]*)[^,]*?(;base64)?,").match
@@ -28,7 +30,8 @@ def _write(
     tools: Sequence[Definition],
     given: Body,
 ) -> None:
-    limit = body.setdefault("max_tokens", _DEFAULT_MAX_TOKENS)
+    body.setdefault("max_tokens", _DEFAULT_MAX_TOKENS)
+    limit = given.get("extra_body", {}).get("max_tokens") or body["max_tokens"]
     if body.get("thinking", {}).get("type") == "enabled":
         body["thinking"]["budget_tokens"] = max(limit - 1, _LEAST_BUDGET)
     if form := body.pop("response_format", None):
@@ -82,6 +85,7 @@ def _history(provider: Provider, messages: Iterable[Message]) -> tuple[list[Bloc
     """The instructions, and the turns. Results count as the user's, and roles have to alternate."""
     system: list[Block] = []
     turns: list[Message] = []
+    halves = _lone_halves(messages := list(messages))
     for message in messages:
         role = message.get("role")
         if role in ("system", "developer"):
@@ -89,8 +93,10 @@ def _history(provider: Provider, messages: Iterable[Message]) -> tuple[list[Bloc
             continue
         if role == "tool":
             role, blocks = "user", [_result(message)]
+        elif role == "assistant":
+            blocks = _sendable(provider, _assistant(provider, message), halves)
         else:
-            blocks = _assistant(provider, message) if role == "assistant" else _content(message)
+            blocks = _content(message)
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:
@@ -138,8 +144,31 @@ def _assistant(provider: Provider, message: Message) -> list[Block]:
     if blocks and said == (message.get("content") or ""):  # Otherwise the text was edited since.
         return [*_in_order(blocks, calls), *calls.values()]
     thoughts = own.get("thinking_blocks") or _unsigned_thinking(provider, message)
-    rest = [*_content(message), *calls.values()]
-    return [*thoughts, *rest] if rest else []
+    return [*thoughts, *_content(message), *calls.values()]
+
+
+def _sendable(provider: Provider, blocks: list[Block], halves: set[str]) -> list[Block]:
+    """A turn without what a cut or a Stop left unfinished, which would be refused for good."""
+    if halves:
+        blocks = [block for block in blocks if _server_call_of(block) not in halves]
+    if provider.reasoning_echo is None:
+        blocks = [b for b in blocks if b.get("type") != "thinking" or b.get("signature")]
+    return blocks if any(block.get("type") not in _THOUGHTS for block in blocks) else []
+
+
+def _lone_halves(messages: list[Message]) -> set[str]:
+    """The ids of the provider's own calls whose use or result is missing, and will stay so."""
+    halves = Counter(_server_call_of(b) for m in messages for b in m.get("content_blocks") or ())
+    # Until someone else speaks, the provider can still finish those that the last turn began.
+    last = next((message for message in reversed(messages) if message.get("role") != "tool"), {})
+    under_way = {str(block.get("id")) for block in last.get("content_blocks") or ()}
+    return {call_id for call_id, count in halves.items() if call_id and count == 1} - under_way
+
+
+def _server_call_of(block: Block) -> str:
+    """The id of the provider's own call that a block is the use or the result of, if any."""
+    is_use = str(block.get("type")).endswith("_tool_use")
+    return str(block.get("id" if is_use else "tool_use_id") or "")
 
 
 def _in_order(blocks: Iterable[Block], calls: dict[str, Block]) -> Iterator[Block]:
