@@ -16,6 +16,7 @@ _MARKUP = re.compile(r"</?(?:arg_key|arg_value|tool_call)")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"[ \t\r\n]*")
 _STRING_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.?)*+"?)|[ \t\r\n]+', re.DOTALL)
+_ESCAPES = {code: json.dumps(chr(code))[1:-1] for code in range(0x20)}
 
 
 class BadArguments(ValueError):
@@ -52,13 +53,13 @@ def _decoder(*, strict: bool) -> json.JSONDecoder:
 _STRICT, _ALLOW_CONTROLS = _decoder(strict=True), _decoder(strict=False)
 
 
-def _values(text: str, decoder: json.JSONDecoder) -> list[Any]:
-    """The JSON values that stand one after another in `text`."""
+def _values(text: str, decoder: json.JSONDecoder) -> list[tuple[Any, str]]:
+    """The JSON values that stand one after another in `text`, each with its own text."""
     values, end = [], 0
     try:
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             value, end = decoder.raw_decode(text, start)
-            values.append(value)
+            values.append((value, text[start:end]))
         _check_pairs(text, values)
     except BadArguments:
         raise
@@ -94,41 +95,45 @@ def parse(text: str) -> Arguments | None:
     return value if end == len(text) and isinstance(value, dict) else None
 
 
-def recover(fragments: Sequence[str], max_depth: int) -> tuple[Arguments, str]:
-    """The one reading of fragments that do not join to a valid object, and how it was found.
+def recover(fragments: Sequence[str], max_depth: int) -> tuple[Arguments, str, str]:
+    """The one reading of fragments that are no valid object, its JSON, and how it was found.
 
     Past `max_depth` this raises `RecursionError`, as the parser does past Python's own limit.
     """
     try:
-        arguments, how = _recover_joined("".join(fragments))
+        arguments, text, how = _recover_joined("".join(fragments))
     except BadArguments as error:
         # `{"a":` then `{"a":1}` may be a restatement, or a nested object that lost its brace.
         restated = None if _is_cut(error.__cause__) else _restatement(fragments)
         if restated is None:
             raise
-        arguments, how = restated, "the last fragment restated the others"
-    if depth_of(json.dumps(arguments)) > max_depth:
+        (arguments, text), how = restated, "the last fragment restated the others"
+    if depth_of(text) > max_depth:
         raise RecursionError("the arguments nest too deeply")
-    return arguments, how
+    return arguments, text, how
 
 
-def _recover_joined(text: str) -> tuple[Arguments, str]:
+def _recover_joined(text: str) -> tuple[Arguments, str, str]:
     values = _values(text, _ALLOW_CONTROLS)
     how = "a string held raw control characters"
-    if len(values) == 1 and isinstance(values[0], str):
-        values, how = _values(values[0], _ALLOW_CONTROLS), "the object came inside a JSON string"
-    if not values or not all(isinstance(value, dict) for value in values):
+    if len(values) == 1 and isinstance(values[0][0], str):
+        values, how = _values(values[0][0], _ALLOW_CONTROLS), "the object came inside a JSON string"
+    if not values or not all(isinstance(value, dict) for value, _ in values):
         raise BadArguments("the arguments are not a JSON object")
     if len(values) > 1:
-        how = "the object came more than once" if values[0] else "`{}` came before the real object"
-    first = next((at for at, value in enumerate(values) if value), 0)
-    if len({canonical(value) for value in values[first:]}) > 1:
+        how = (
+            "the object came more than once" if values[0][0] else "`{}` came before the real object"
+        )
+    first = next((at for at, (value, _) in enumerate(values) if value), 0)
+    if len({canonical(value) for value, _ in values[first:]}) > 1:
         raise BadArguments("the arguments are several different objects in a row")
-    return values[first], how
+    # Its own text, since parsing rounds a decimal. Only the control characters are respelt.
+    arguments, text = values[first]
+    return arguments, _STRING_OR_SPACE.sub(lambda s: (s[1] or "").translate(_ESCAPES), text), how
 
 
-def _restatement(fragments: Sequence[str]) -> Arguments | None:
-    """The last fragment's object, if all before it is a start of that same object."""
+def _restatement(fragments: Sequence[str]) -> tuple[Arguments, str] | None:
+    """The last fragment's object and text, if all before it is a start of that same object."""
     *earlier, last = fragments
     while earlier and not last.strip(JSON_SPACE):
         last = earlier.pop()
@@ -136,11 +141,12 @@ def _restatement(fragments: Sequence[str]) -> Arguments | None:
     if not arguments:
         return None
     if all(last.startswith(fragment) for fragment in earlier):
-        return arguments
+        return arguments, _compact(last)
     # A server that restates has often parsed and rewritten the text.
     spellings = (last, json.dumps(arguments), json.dumps(arguments, ensure_ascii=False))
     before = _compact("".join(earlier))
-    return arguments if any(_compact(text).startswith(before) for text in spellings) else None
+    is_start = any(_compact(text).startswith(before) for text in spellings)
+    return (arguments, _compact(last)) if is_start else None
 
 
 def _compact(text: str) -> str:

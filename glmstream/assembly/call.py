@@ -78,7 +78,7 @@ class Call:
         if not isinstance(value, dict):
             self.fault = "the arguments are not a JSON object"
         self._came_as_object = True
-        return _spell(value)
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
     def add(self, fragment: str, out: list[Event]) -> None:
         """Take a piece of the arguments."""
@@ -141,23 +141,22 @@ class Call:
         if self._ready and text == self._ready.text:
             return self._ready
 
-        arguments, how = self._read(text, may_be_bare)
+        arguments, text, how = self._read(text, may_be_bare)
         if self._ready and canonical(arguments) != canonical(self._ready.arguments):
             raise BadArguments("the arguments changed after they were complete")
         if how:
             out.append(Notice("arguments_recovered", f"Call {self.id!r}: {how}."))
-            text = text and _spell(arguments)
         return self._ready or self._announce(arguments, text, out)
 
-    def _read(self, text: str, may_be_bare: bool) -> tuple[Arguments, str]:
+    def _read(self, text: str, may_be_bare: bool) -> tuple[Arguments, str, str]:
         if text in ("", "null", '""'):
             if not may_be_bare:
                 raise BadArguments("no arguments came, and the stream may have lost them")
-            return {}, "no arguments came"
+            return {}, text and "{}", "no arguments came"
         if (arguments := self._parse(text)) is not None:
-            return arguments, "an object came in place of text" if self._came_as_object else ""
+            return (
+                arguments,
+                text,
+                "an object came in place of text" if self._came_as_object else "",
+            )
         return recover(self.fragments, self._limits.max_depth)
-
-
-def _spell(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -135,3 +135,20 @@ def test_a_call_keeps_the_models_own_spelling_where_it_can(fragments, text):
 def test_a_chunk_with_two_deltas_is_unreadable():
     chunk = sse(call(0, "a", "f", {"x": 1})).replace(b'"delta"', b'"delta": {}, "delta"')
     assert turn_of(chunk, delta("tool_calls")).outcome == "interrupted"
+
+
+PRICE = '{"price":0.12345678901234567890,"note":"a\\nb"}'
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        ["{}", PRICE],
+        [PRICE, PRICE],
+        [PRICE[:12], PRICE],
+        [json.dumps(PRICE)],
+        [PRICE.replace("\\n", "\n")],
+    ],
+)
+def test_a_recovered_call_keeps_the_models_digits(fragments):
+    assert turn_of(call(0, "a", "f"), more(0, *fragments), end()).tool_calls[0].text == PRICE
