@@ -26,6 +26,7 @@ DELTAS = [
     '{"tool_calls":[{"index":0,"function":{"arguments":%s}},{"index":1}]}',
     '{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":%s}}]}',
     '{"tool_calls":[{"index":0,"id":"b","function":{"name":"g","arguments":%s}}]}',
+    '{"tool_calls":[{"index":1,"id":"c","function":{"name":"f","arguments":%s}}]}',
     '{"tool_calls":[{"function":{"name":"f","arguments":%s}}]}',
     '{"content":"ab","tool_calls":[{"index":0,"function":{"arguments":%s}}]}',
     '{"reasoning":%s,"reasoning_details":[{"type":"reasoning.text","text":%s}]}',
@@ -125,6 +126,46 @@ def test_look_alike_events_are_parsed_whole_only_once(parsed, chunk, per_read):
     opening = [b'data: {"type":"message_start","message":{}}\n\n'] * (chunk in MESSAGES)
     assert [event.text for event in events_of(opening + reads)[:-1]] == [*map(str, range(100))]
     assert len(parsed) == len(opening) + 1
+
+
+def calls_with(fragment, opening=""):
+    """Calls whose further fragments are all `fragment`, but for the index."""
+    first = '{"index":%d,"id":"c%d","function":{"name":"f","arguments":"{\\"a\\":\\""}}'
+    event = 'data: {"choices":[{"delta":{"tool_calls":[%s]}}]%s}\n\n'
+    return "".join(
+        event % (first % (n, n), opening) + f"data: {fragment.replace('N', str(n))}\n\n" * 3
+        for n in range(3)
+    ).encode()
+
+
+BARE = '{"choices":[{"delta":{"tool_calls":[{"index":N,"function":{"arguments":"b"}}]}}]}'
+
+
+def test_a_calls_fragments_are_expected_to_look_like_the_last_calls(parsed):
+    turn = events_of([calls_with(BARE)])[-1].turn
+    assert [call.raw for call in turn.failed_calls] == ['{"a":"bbb'] * 3
+    assert len(parsed) == 3 + 1
+
+
+@pytest.mark.parametrize(
+    ("fragment", "opening"),
+    [
+        (BARE.replace('"function"', '"index":0,"function"'), ""),
+        (
+            BARE.replace(
+                '"tool_calls":[{"index":N',
+                '"x":{"tool_calls":[{"index":N,"y":1}]},"tool_calls":[{"index": 0',
+            ),
+            "",
+        ),
+        (BARE[:-1] + ',"usage":{"prompt_tokens":1}}', ',"usage":{"prompt_tokens":2}'),
+    ],
+)
+def test_no_fragment_is_expected_that_could_mean_something_else(fragment, opening):
+    body = calls_with(fragment, opening)
+    with patch("glmstream.assembly.shortcut.Shortcut.expect"):
+        wanted = events_of([body])
+    assert events_of([body]) == wanted
 
 
 def test_the_shortcut_comes_back_after_events_that_all_differ(parsed):

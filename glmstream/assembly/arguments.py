@@ -29,7 +29,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Arguments:
         for key, value in pairs:
             if value is not result[key] and canonical(value) != canonical(result[key]):
                 raise BadArguments(f"the key {excerpt(key, 40)!r} was given two values")
-    if _MARKUP.search("".join(result)):
+    if "<" in (keys := "".join(result)) and _MARKUP.search(keys):
         raise BadArguments("a key contains tool markup")
     return result
 

@@ -96,7 +96,12 @@ class Assembler:
             elif len(chunk) > limits.max_event_bytes:
                 raise past(limits, "max_event_bytes")
             else:
-                self._read_payload(chunk, out)
+                try:
+                    parsed = loads(chunk)
+                except JSONDecodeError:
+                    self._read_odd_payload(chunk, out)
+                else:
+                    self._read(parsed, chunk, out)
         except Halt as halt:
             self.fail(halt.failure)
         except RecursionError:
@@ -130,14 +135,6 @@ class Assembler:
         self._draft.prose.may_split_pairs = True
         self._draft.ending.last_event = ""  # SDKs keep `[DONE]`.
         self._read(None if chunk is None else wire.from_sdk(chunk), None, out)
-
-    def _read_payload(self, payload: str | bytes, out: list[Event]) -> None:
-        try:
-            chunk = loads(payload)
-        except JSONDecodeError:
-            self._read_odd_payload(payload, out)
-        else:
-            self._read(chunk, payload, out)
 
     def _read_odd_payload(self, payload: str | bytes, out: list[Event]) -> None:
         text = (payload if isinstance(payload, str) else payload.decode("latin-1")).strip()

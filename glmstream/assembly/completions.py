@@ -1,5 +1,6 @@
 """Decodes chat completions: where each provider puts things in a chunk."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,20 +10,29 @@ from glmstream.assembly.details import ReasoningDetails
 from glmstream.assembly.draft import Draft
 from glmstream.assembly.halt import unreadable
 from glmstream.assembly.shortcut import Shortcut
-from glmstream.assembly.wire import Chunk, Payload, count_at, label, objects, parse_exactly
+from glmstream.assembly.wire import (
+    Chunk,
+    Payload,
+    count_at,
+    count_of,
+    label,
+    objects,
+    parse_exactly,
+)
 from glmstream.core import Event, Usage
 
 _COUNTS = (
-    # The field of `Usage`, and a path to it within `usage`. Later rows win.
-    ("prompt_tokens", "prompt_tokens"),
-    ("completion_tokens", "completion_tokens"),
-    ("total_tokens", "total_tokens"),
-    ("reasoning_tokens", "reasoning_tokens"),
+    # The field of `Usage`, the part of `usage` that holds it, and its key. Later rows win.
+    ("prompt_tokens", None, "prompt_tokens"),
+    ("completion_tokens", None, "completion_tokens"),
+    ("total_tokens", None, "total_tokens"),
+    ("reasoning_tokens", None, "reasoning_tokens"),
     ("reasoning_tokens", "completion_tokens_details", "reasoning_tokens"),
-    ("cached_tokens", "prompt_cache_hit_tokens"),
-    ("cached_tokens", "cached_tokens"),
+    ("cached_tokens", None, "prompt_cache_hit_tokens"),
+    ("cached_tokens", None, "cached_tokens"),
     ("cached_tokens", "prompt_tokens_details", "cached_tokens"),
 )
+_find_place = re.compile(rb'"(?:index|tool_calls)"').search
 
 
 class CompletionsDecoder:
@@ -34,6 +44,7 @@ class CompletionsDecoder:
         self._counts: dict[str, int] = {}
         self._timed: dict[str, int] = {}
         self._details = ReasoningDetails(draft)
+        self._fragment: tuple[bytes, bytes] | None = None  # The last bare one, and its index.
         self._foreign: set[object] = set()  # Indexes of calls that the provider runs itself.
 
     def read(self, chunk: Chunk, payload: Payload, out: list[Event]) -> None:
@@ -48,6 +59,8 @@ class CompletionsDecoder:
             choice = choices[0] if type(choices) is list else None
             if type(choice) is not dict or choice.get("index"):
                 choice = _first_choice(choices)
+            if "usage" in choice:
+                self._note_counts(choice["usage"])
             reason = choice.get("finish_reason")
             if delta := choice.get("delta"):
                 plain = payload if type(payload) is bytes and not reason else None
@@ -63,8 +76,6 @@ class CompletionsDecoder:
                 self._read_delta(delta, calls, plain, out)
             if reason:
                 draft.note_reason(reason, choice.get("native_finish_reason"))
-            if "usage" in choice:
-                self._note_counts(choice["usage"])
             if choice.get("error"):
                 draft.ending.fail_by_error(choice)
         elif _is_flat_error(chunk):
@@ -112,9 +123,10 @@ class CompletionsDecoder:
             self._draft.add_sources(_pages(results), out)
 
     def _note_counts(self, usage: Any) -> None:
-        if usage:
-            for field, *path in _COUNTS:
-                if count := count_at(usage, *path):
+        if type(usage) is dict:  # Some servers send it with every chunk.
+            for field, part, key in _COUNTS:
+                holder = usage.get(part) if part else usage
+                if type(holder) is dict and key in holder and (count := count_of(holder[key])):
                     self._counts[field] = count
 
     def _read_delta(self, delta: Chunk, calls: Any, plain: bytes | None, out: list[Event]) -> None:
@@ -122,7 +134,7 @@ class CompletionsDecoder:
         said = 0 if calls and len(delta) == 1 else self._read_prose(delta, out)
         if calls:
             if (call := self._read_calls(calls, out)) and plain and not said:
-                self._shortcut.learn(plain, "arguments", call.add)
+                self._learn_call(plain, calls[0], call)
         elif plain and said:
             if delta.get(key := "reasoning_content") or delta.get(key := "reasoning"):
                 add = self._prose.add_reasoning
@@ -136,6 +148,21 @@ class CompletionsDecoder:
                 match delta.get("reasoning_details"):  # OpenRouter says it all twice.
                     case [{"type": "reasoning.text", "text": str()} as detail]:
                         self._shortcut.learn(plain, key, partial(self._think, detail), "text")
+
+    def _learn_call(self, payload: bytes, entry: Chunk, call: Call) -> None:
+        index = entry.get("index")
+        if type(index) is not int:
+            return
+        place = b'"tool_calls":[{"index":%d,' % index
+        if not (entry.get("id") or entry["function"].get("name")):
+            self._shortcut.learn(payload, "arguments", call.add)
+            self._fragment = payload, place
+        elif self._fragment and not (self._counts or self._timed):  # It may hold older counts.
+            # This call's fragments will look like the last call's, but for their index.
+            last, last_place = self._fragment
+            before, found, after = last.partition(last_place)
+            if found and b'"tool_calls"' not in before and not _find_place(after):
+                self._shortcut.learn(payload, "arguments", call.add, like=before + place + after)
 
     def _think(self, detail: Chunk, text: str, out: list[Event]) -> None:
         self._prose.add_reasoning(text, out)
@@ -171,10 +198,10 @@ class CompletionsDecoder:
         return prose.size - size
 
     def _read_calls(self, entries: Any, out: list[Event]) -> Call | None:
-        """Take a delta's `tool_calls`. If that was one bare fragment, return its call."""
+        """Take a delta's `tool_calls`. If that was one entry with arguments, return its call."""
         if type(entries) is not list:
             raise unreadable("`tool_calls` is not a list")
-        continued = None
+        fed = None
         for entry in entries:
             if type(entry) is not dict:
                 if entry:
@@ -187,11 +214,10 @@ class CompletionsDecoder:
             call = self._router.at_index.get(index) if type(index) is int else None
             if call is None or entry.get("id") or function.get("name"):
                 call = self._introduce(entry, function, out)
-            else:
-                continued = call
             if call is not None and (fragment := function.get("arguments")) is not None:
                 call.add(fragment if type(fragment) is str else call.text_for(fragment), out)
-        return continued if len(entries) == 1 else None
+                fed = call
+        return fed if len(entries) == 1 else None
 
     def _introduce(self, entry: Chunk, function: Chunk, out: list[Event]) -> Call | None:
         """Route an entry that may open or name a call. None if it is nothing to us."""
@@ -207,13 +233,11 @@ class CompletionsDecoder:
             return None
         if kind or wire_id or name:
             self._foreign.discard(index)
-        if index in self._foreign or not (wire_id or name or _has_arguments(function)):
+        if index in self._foreign:
+            return None
+        if not (wire_id or name) and function.get("arguments") in (None, ""):
             return None
         return self._router.route(index, wire_id, name, out)
-
-
-def _has_arguments(function: Chunk) -> bool:
-    return function.get("arguments") not in (None, "")
 
 
 def _pages(results: list[Any]) -> Iterator[tuple[Any, Any]]:

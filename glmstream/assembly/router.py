@@ -50,7 +50,8 @@ class Router:
 
         if name and not call.name:
             self.room.take(len(name))
-            self._end_preamble(out)
+            if not self._started:
+                self._end_preamble(out)
             call.set_name(name, out)
             self._open_calls[name].append(call)
         elif name and name != call.name:
@@ -116,8 +117,7 @@ class Router:
         return call_id in self._ids or self._was_taken(call_id)
 
     def _end_preamble(self, out: list[Event]) -> None:
-        if not self._started:
-            self._started = True
-            self._prose.flush(out)
-            if (text := "".join(self._prose.content)).strip():
-                out.append(Preamble(text))
+        self._started = True
+        self._prose.flush(out)
+        if (text := "".join(self._prose.content)).strip():
+            out.append(Preamble(text))

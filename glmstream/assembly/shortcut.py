@@ -34,24 +34,29 @@ class Shortcut:
 
     def forget(self) -> None:
         """A chunk is taking the full path, and may change what the last one would now mean."""
-        self._offer: tuple[bytes, str, Deliver, str] | None = None
+        self._offer: tuple[bytes, str, Deliver, str, bytes] | None = None
         self._frame: tuple[bytes, bytes, bytes, Deliver] | None = None
 
-    def learn(self, payload: bytes, key: str, deliver: Deliver, twin: str = "") -> None:
+    def learn(
+        self, payload: bytes, key: str, deliver: Deliver, twin: str = "", like: bytes = b""
+    ) -> None:
         """`payload` brought nothing but the string under `key`, which went to `deliver`.
 
         `twin` is another key that has the same string, and whose part `deliver` also does.
+        With `like`, all this is true not of `payload` but of that chunk, which is likely to follow.
         """
-        self._offer = payload, key, deliver, twin
+        self._offer = payload, key, deliver, twin, like
 
     def expect(self, event: bytes) -> None:
         """`event` has just been framed. If it is only the last chunk, look for more like it."""
         if not self._offer or len(event) + 3 * _REACH > self._limits.max_event_bytes:
             return
-        payload, key, deliver, twin = self._offer
+        payload, key, deliver, twin, like = self._offer
         start = event.find(payload)
         if start < 0 or not _match_fields(event, 0, start):
             return
+        if like:
+            event, payload = event[:start] + like + event[start + len(payload) :], like
         stop = start + len(payload) - 1  # At the last brace.
         if (padding := event.rfind(b',"obfuscation":')) > 0:
             stop = padding

@@ -55,14 +55,19 @@ def objects(items: Any, field: str) -> list[Chunk]:
 def label(value: Any, field: str) -> str:
     """A call's id or name; empty if it has none."""
     if type(value) is str:
-        return encodable(value)
+        return value if value.isascii() else encodable(value)
     if value and not (field == "id" and type(value) is int):
         raise unreadable(f"a call's `{field}` is not a string")
     return str(value) if value else ""
 
 
 def count_at(holder: Any, *path: str) -> int | None:
-    """The token count at `path`, if there is one that can be believed."""
+    """The token count at `path`, if there is one."""
     for key in path:
         holder = holder.get(key) if type(holder) is dict else None
-    return int(holder) if type(holder) in (int, float) and 0 <= holder < 2**53 else None
+    return count_of(holder)
+
+
+def count_of(value: Any) -> int | None:
+    """A token count, if it can be believed."""
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
