@@ -107,7 +107,12 @@ def build_body(
     offered = _offer(_joined(tools or (), extra.pop("tools", None)), given.get("tool_choice"))
     if not may_name_tool and forced_name(given.get("tool_choice")):
         given["tool_choice"] = "required"  # It means the same, now that one tool is on offer.
-    dialect.write(provider, body, messages, offered, given)
+    try:
+        dialect.write(provider, body, messages, offered, given)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ConfigurationError(
+            f"A message or a tool is not in chat-completions form ({error!r})."
+        ) from error
     _merge(body, extra)
     return body
 

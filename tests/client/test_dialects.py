@@ -148,6 +148,19 @@ def test_an_option_that_the_dialect_lacks_is_refused(provider, options):
         body_for(provider, **options)
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "tool", "content": "Done"},
+        {"role": "user", "content": ["Hello"]},
+        asks() | {"tool_calls": [entry(..., "a", "look", "[]")]},
+    ],
+)
+def test_a_message_that_cannot_be_translated_is_a_clear_error(message):
+    with pytest.raises(ConfigurationError, match=r"chat-completions form|no object"):
+        body_for(PLAIN, USER, message)
+
+
 def agent_on(fake, provider):
     return Agent("glm-5.3", [look], client=fake.async_client(provider=provider))
 
