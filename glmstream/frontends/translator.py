@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from glmstream.core import (
+    ArgumentDelta,
     ContentDelta,
     ContextTrimmed,
     Event,
@@ -74,7 +75,7 @@ class Translator(BaseEncoder):
                 self._delta("reasoning", event.text)
             elif type(event) is ToolCallDelta:
                 self._call_delta(event)
-            else:
+            elif type(event) is not ArgumentDelta:  # Clients parse partial arguments themselves.
                 self._take(event)
         chunks, self._out = self._out, []
         return chunks

@@ -1,6 +1,6 @@
 """The messages that restore a page: those that its client would have built live."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from glmstream.core import Attachment
@@ -8,6 +8,11 @@ from glmstream.frontends.ag_ui.stream import Encoder
 from glmstream.frontends.encoder import ErrorText, masked
 from glmstream.frontends.rounds import Round, replay
 from glmstream.frontends.translator import Chunk
+
+
+class _Rebuilder(Encoder):
+    def _snapshot(self, disarming: Sequence[str] = ()) -> None:
+        """Nobody is listening, and one for each call would take quadratic time."""
 
 
 def to_messages(rounds: Iterable[Round], error_text: ErrorText = masked) -> list[Chunk]:
@@ -20,7 +25,7 @@ def to_messages(rounds: Iterable[Round], error_text: ErrorText = masked) -> list
         text = [{"type": "text", "text": each.text}] if each.text else []
         content = [*text, *map(_file_part, each.files)] if each.files else each.text
         messages.append({"id": each.message.id, "role": "user", "content": content})
-        encoder = Encoder("", "", [], prefix=each.reply_id)
+        encoder = _Rebuilder("", "", [], prefix=each.reply_id)
         encoder.translate(replay(each.reply))
         if (end := each.end) and end.shown:
             encoder.translate([each.ending()])

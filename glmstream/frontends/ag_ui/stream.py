@@ -163,15 +163,15 @@ class Encoder(Translator):
             self._snapshot()
         self._has_leftovers = False
 
-    def _snapshot(self) -> None:
-        self._send("MESSAGES_SNAPSHOT", messages=self._thread.snapshot())
+    def _snapshot(self, disarming: Sequence[str] = ()) -> None:
+        thread = self._thread
+        messages = thread.disarmed(self._message_id, disarming) if disarming else thread.snapshot()
+        self._send("MESSAGES_SNAPSHOT", messages=messages)
 
     def _disarm(self, call_ids: Iterable[str]) -> None:
         """Every call has to be ended, and clients act on that. So first it becomes no tool's."""
         if ending := [call_id for call_id in call_ids if self._open.pop(call_id, None) is not None]:
-            self._send(
-                "MESSAGES_SNAPSHOT", messages=self._thread.disarmed(self._message_id, ending)
-            )
+            self._snapshot(disarming=ending)
             for call_id in ending:
                 self._send("TOOL_CALL_END", toolCallId=call_id)
 
@@ -209,8 +209,8 @@ class Encoder(Translator):
         posted = None if self._steps else self._thread.result(result.id)
         if posted and (posted.get("content") == result.content or _is_browsers_own(posted)):
             return
-        if posted:  # CopilotKit puts the user's decision where the result belongs.
-            self._thread.remove(posted.get("id"))
+        if posted:
+            self._thread.remove_result(result.id)
         if result.edited is not None:
             self._thread.edit_call(result.id, result.name, dumps(result.edited).decode())
         if unreleased or posted or result.edited is not None:
@@ -265,7 +265,8 @@ class Encoder(Translator):
         # After a success, clients run every call that has no result. So the others must go.
         withheld = set() if is_interrupt else self._thread.unanswered() - set(outputs)
         self._thread.remove_calls(withheld)
-        if self._open or withheld:
+        decisions = [self._thread.remove_result(call_id) for call_id in outputs]
+        if self._open or withheld or any(decisions):
             self._disarm(list(self._open))
             self._snapshot()
         if is_interrupt:

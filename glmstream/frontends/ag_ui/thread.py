@@ -1,7 +1,6 @@
 """A copy of the client's messages, from which snapshots correct it."""
 
 from collections.abc import Container, Sequence
-from typing import Any
 
 from glmstream.core import FailedCall, ToolCall, Turn
 from glmstream.frontends.translator import Chunk
@@ -70,9 +69,15 @@ class Thread:
             {"id": message_id, "role": "assistant", "content": turn.content, "toolCalls": calls},
         ]
 
-    def remove(self, *message_ids: Any) -> None:
+    def remove(self, *message_ids: str) -> None:
         """Take messages out."""
         self._messages = [each for each in self._messages if each.get("id") not in message_ids]
+
+    def remove_result(self, call_id: str) -> bool:
+        """Take out what poses as a call's result: CopilotKit posts the user's decision as one."""
+        if posted := self.result(call_id):
+            self._messages.remove(posted)
+        return bool(posted)
 
     def remove_last_attempt(self) -> bool:
         """Take out what a failed run left after its last step. False if there is nothing."""
