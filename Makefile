@@ -31,7 +31,7 @@ fuzz: $(VENV)/.group-test $(VENV)/.group-fuzz
 	$(BIN)/python -m fuzz.target -max_total_time=$(SECONDS_TO_FUZZ)
 
 bench: $(VENV)/.group-bench
-	$(BIN)/python -m benchmarks --chart docs/cpu.png
+	$(BIN)/python -m benchmarks --publish
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -55,7 +55,7 @@ async def _early_reads():
             for read in (coroutine, function):
                 call = Call(read.name, ['{"city":', '"Paris"', "}"])
                 for _ in range(9):
-                    model.script += [Reply(calls=[call], pause_before_finish=2), "Done."]
+                    model.script += [Reply(calls=[call], pause_before_finish=0.5), "Done."]
                     await Agent(MODEL, [read], client=client).run("Go.")
                 waits = [(b - a) * 1000 for a, b in zip(closed[-9:], started[-9:], strict=True)]
                 rows.append([read.name, f"{statistics.median(waits):.1f}", f"{max(waits):.1f}"])

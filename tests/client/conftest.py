@@ -34,9 +34,9 @@ async def raw(driver, caplog):
             await driver.close(clients.pop())
         for server in servers:
             server.close()
-        for thread in set(threading.enumerate()) - threads:
-            thread.join(10)
-            assert not thread.is_alive()
+        async with asyncio.timeout(10):  # Not `join`: a watchdog's last timer may be starting.
+            while set(threading.enumerate()) - threads:  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
         await asyncio.sleep(0)
         gc.collect(1)
     assert not left
