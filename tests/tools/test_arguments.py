@@ -275,17 +275,19 @@ def test_whatever_passes_is_valid_for_another_validator_and_passes_again_unchang
     assert passed > 500
 
 
-def test_the_handler_gets_the_branch_whose_defaults_the_policy_saw():
-    class Gentle(BaseModel):
-        count: float
+def test_the_handler_gets_no_branch_but_the_one_whose_defaults_the_policy_saw():
+    class Scratch(BaseModel):
+        path: str = Field(pattern="^/tmp/")  # Only pydantic checks this, and would try the next.
         recursive: bool = False
 
-    class Thorough(BaseModel):
-        count: int  # The closer match, which pydantic would choose.
+    class Anywhere(BaseModel):
+        path: str
         recursive: bool = True
 
     @tool
-    def delete(how: Gentle | Thorough): ...
+    def delete(what: Scratch | Anywhere): ...
 
-    seen, keywords = delete.validate('{"how": {"count": 1}}')
-    assert seen["how"]["recursive"] is keywords["how"].recursive is False
+    with pytest.raises(ToolError, match="pattern"):
+        delete.validate('{"what": {"path": "/home"}}')
+    seen, keywords = delete.validate('{"what": {"path": "/home", "recursive": true}}')
+    assert seen["what"] == keywords["what"].model_dump()
