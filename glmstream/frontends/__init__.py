@@ -1,6 +1,7 @@
 """Events to a chat frontend's protocol, and its requests to ours. No I/O, and no web framework.
 
-`ai_sdk`, `ag_ui` and `native` each have `parse_request`, an `Encoder` and `HEADERS`.
+`ai_sdk`, `ag_ui` and `native` each have `parse_request`, an `Encoder` and `HEADERS`. `openai` needs
+stored chats for its approvals, so it is for `chat_app` alone.
 """
 
 from glmstream.frontends import ag_ui, ai_sdk, completions, native, openai
