@@ -193,10 +193,10 @@ async def test_arguments_are_edited_before_approval_and_keep_their_digits(chat):
     refund, paid = refunds()
     huge = 2**63 - 1
     page, _ = await chat(
-        Reply(calls=[Call("refund", {"order": "A", "cents": huge})]), "Done.", tools=[refund]
+        Reply(calls=[Call("refund", {"order": "A\u202e", "cents": huge})]), "Done.", tools=[refund]
     )
     await ask(page, "go")
-    await expect(page.locator("dd")).to_have_text(["A", str(huge)])
+    await expect(page.locator("dd")).to_have_text([r"A\u202e", str(huge)])
     await button(page, "Edit").click()
     for wrong, said in [("ten", "must be JSON"), ("1.5", "integer")]:
         await page.get_by_label("cents").fill(wrong)

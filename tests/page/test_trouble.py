@@ -6,6 +6,9 @@ import threading
 
 import pytest
 from playwright.async_api import expect
+from starlette.applications import Starlette
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
 
 from glmstream import tool
 from glmstream.testing import Call, FakeGLM, Reply
@@ -104,7 +107,7 @@ async def test_the_view_follows_an_answer_unless_the_reader_is_above_and_sending
 async def test_a_stopped_or_failed_answer_looks_the_same_after_a_reload(chat, fault):
     calls = [Call("save", {"content": "whole"}), Call("save", '{"content":"hal')]
     reply = Reply("Saving.", reasoning="Hm.", calls=calls, fault=fault)
-    page, _ = await chat(reply, tools=[save], turn_retries=0)
+    page, _ = await chat(reply, Reply("Anew", fault="stall"), tools=[save], turn_retries=0)
     await ask(page, "go")
     await expect(page.locator("dd").last).to_contain_text("hal")
     if fault == "stall":
@@ -113,10 +116,12 @@ async def test_a_stopped_or_failed_answer_looks_the_same_after_a_reload(chat, fa
         await expect(page.locator(".note" if fault == "stall" else ".error")).to_be_visible()
         await expect(page.locator(".text")).to_have_text("Saving.")
         await expect(page.locator(".state")).to_have_text(["not run", "not run"])
-        await expect(page.locator(".gist")).to_contain_text(["whole", "hal"])
+        await expect(page.locator(".gist")).to_have_text(["whole", "hal"])
         await expect(page.locator(".thinking")).to_contain_text("Hm.")
         await expect(page.locator(".steps")).not_to_contain_text("interrupted")
         await page.reload()
+    await button(page, "Regenerate" if fault == "stall" else "Try again").click()
+    await expect(page.locator(".text, .card, .note, .error")).to_have_text(["Anew"])
 
 
 async def test_a_retried_or_moderated_attempt_is_taken_back(chat):
@@ -247,3 +252,16 @@ async def test_a_second_page_keeps_up(chat, visit, elsewhere):
     await expect(button(page, "Approve")).to_have_count(0)
     await button(page, "Stop").click()
     await expect(other.locator(".note")).to_have_text("Stopped.")
+
+
+async def test_another_sites_page_can_link_here_but_not_stop_an_answer(chat, visit):
+    page, _ = await chat(STALLED)
+    await ask(page, "go")
+    await expect(page.locator(".text")).to_have_text("Half an ans")
+    other = await visit(
+        Starlette(routes=[Route("/", HTMLResponse(f'<a href="{page.url}">chat</a>'))])
+    )
+    stop = f"{page.url.replace('#', 'api/chats/')}/stop"
+    await other.evaluate("url => fetch(url, {method: 'POST', mode: 'no-cors'})", stop)
+    await other.get_by_role("link").click()
+    await expect(other.locator("#status")).to_have_text("Answering…")

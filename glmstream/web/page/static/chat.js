@@ -1,6 +1,6 @@
 // One chat, kept in step with the server. The server owns it: each action ends by asking again.
 
-import { chatUrl, parse, request } from "./api.js";
+import { chatUrl, newId, parse, request } from "./api.js";
 import { Reply } from "./reply.js";
 
 const PAGE = 20;
@@ -10,7 +10,8 @@ export class Chat {
   state = EMPTY;
   rounds = [];
   cursor = null;
-  loaded = false;
+  loaded;
+  #blank;
   #url;
   #onchange;
   #source = null;
@@ -18,10 +19,11 @@ export class Chat {
   #closed = false;
   #loading = Promise.resolve();
 
-  // `onchange` gets the round if an event changed only that.
+  // Without an id it is a new chat. `onchange` gets the round if an event changed only that.
   constructor(id, onchange) {
-    this.id = id;
-    this.#url = chatUrl(id);
+    this.id = id || newId();
+    this.loaded = this.#blank = !id;
+    this.#url = chatUrl(this.id);
     this.#onchange = onchange;
   }
 
@@ -46,6 +48,7 @@ export class Chat {
 
   // Catches up with other tabs, and with a server that has come back.
   async check() {
+    if (this.#blank) return;
     const state = await this.#get("/state");
     const known = state.running
       ? this.#follows(state) && state.title === this.state.title
@@ -75,6 +78,7 @@ export class Chat {
   }
 
   async #post(route, body) {
+    this.#blank = false;
     try {
       await request(`${this.#url}/${route}`, body);
     } finally {

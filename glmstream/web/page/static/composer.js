@@ -3,6 +3,7 @@
 import { newId } from "./api.js";
 import { $, isComposing } from "./dom.js";
 import { MOST_BYTES, fileItem, readFile } from "./files.js";
+import { showTrouble } from "./watch.js";
 
 const TOUCH = matchMedia("(pointer: coarse)");
 const DOUBLE_TAP_MS = 500;
@@ -79,13 +80,15 @@ export class Composer {
   }
 
   async #submit() {
-    const [text, files, key] = [prompt.value, this.#files, this.#key];
+    const [text, files] = [prompt.value, this.#files];
     if (!(text.trim() || files.length) || !this.#on.canSend()) return;
     // The same id again lets the server tell a second try from a second message.
     const again = this.#failed?.text === text && this.#failed.files.length === files.length;
     const message = { id: again ? this.#failed.id : newId(), text, files };
     this.#set("", []);
-    this.#failed = (await this.#on.send(message)) ? null : message;
+    const sending = this.#on.send(message);
+    const key = this.#key; // Sending has given a new chat its id.
+    this.#failed = (await sending) ? null : message;
     if (!this.#failed) return;
     if (key !== this.#key) sessionStorage.setItem(key, text);
     else this.#set([text, prompt.value].filter(Boolean).join("\n"), [...files, ...this.#files]);
@@ -95,11 +98,9 @@ export class Composer {
     for (const file of files) {
       const held = this.#files.reduce((bytes, { url }) => bytes + url.length * 0.75, 0);
       if (held + file.size > MOST_BYTES) {
-        return this.#on.trouble(`${file.name} is too large: a message takes 20 MB of files.`);
+        return showTrouble(`${file.name} is too large: a message takes 20 MB of files.`);
       }
-      const read = await readFile(file).catch(() =>
-        this.#on.trouble(`${file.name} cannot be read.`),
-      );
+      const read = await readFile(file).catch(() => showTrouble(`${file.name} cannot be read.`));
       if (read) this.#set(prompt.value, [...this.#files, read]);
     }
   }

@@ -8,18 +8,15 @@ export class DecisionForm {
   node = h("div.decide");
   #problem = h("p.problem", { role: "alert" });
   #pending;
-  #fields;
   #decide;
 
-  // `fields` is the node that shows the arguments, which the editor stands in for.
-  constructor(pending, fields, decide) {
-    [this.#pending, this.#fields, this.#decide] = [pending, fields, decide];
+  constructor(pending, decide) {
+    [this.#pending, this.#decide] = [pending, decide];
     if (pending.needs === "approval") this.#ask();
     else this.#askForResult();
   }
 
   #ask() {
-    this.#fields.hidden = false;
     const editable = Object.keys(this.#pending.call.arguments).length;
     this.#show(null, [
       button(".primary", "Approve", () => this.#answer(true)),
@@ -40,8 +37,7 @@ export class DecisionForm {
         this.#problem.textContent = error.message;
       }
     };
-    this.#fields.hidden = true;
-    this.#show(h("div.editor", ...inputs.map((field) => field.node)), [
+    this.#show(h("div.editor.arguments", ...inputs.map((field) => field.node)), [
       button(".primary", "Approve", approve),
       button("", "Cancel", () => this.#ask()),
     ]);

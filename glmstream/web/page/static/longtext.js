@@ -13,6 +13,10 @@ export class LongText {
   #lastStart = 0;
   #follower;
 
+  constructor(text = "") {
+    this.set(text);
+  }
+
   // While it grows, the box follows its end.
   set(text, growing = false) {
     if (!growing) this.#follower?.rewind();

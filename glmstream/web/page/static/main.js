@@ -1,55 +1,65 @@
-// Ties the parts together: which chat is open, what the user asks of it, and what went wrong.
+// Ties the parts together: which chat is open, and what the user asks of it.
 
-import { AWAY, Refusal, newId, request } from "./api.js";
+import { newId, request } from "./api.js";
 import { Chat } from "./chat.js";
 import { Composer } from "./composer.js";
 import { $, button, isComposing, setText } from "./dom.js";
 import { renderMissed } from "./markdown.js";
 import { Sidebar } from "./sidebar.js";
 import { Thread } from "./thread.js";
+import { Watch, showTrouble } from "./watch.js";
 
-const CHECK_MS = 3000;
-const RECHECK_MS = 1000;
-const otherTabs = new BroadcastChannel(`glmstream ${location.pathname}`);
-let chat, outgoing, frame, onlyLast, about, checkFailure, nextCheck;
-let acting = null;
+let about, chat;
+let acting = null; // The action that the server has yet to answer: its label, and any message.
+let frame, onlyLast;
 
-const sidebar = new Sidebar(attempt);
-const composer = new Composer({
-  send,
-  stop,
-  trouble,
-  canSend: () => !acting && !chat.state.running,
-});
+const watch = new Watch(catchUp, redraw);
+const sidebar = new Sidebar(watch.attempt);
+const composer = new Composer({ send, stop, canSend: () => !acting && !chat.state.running });
 const thread = new Thread({
-  edit: (message, text) =>
-    act("Sending…", () => chat.edit(message, text)).then((sent) => sent && thread.toEnd()),
-  retry: () => act("Sending…", chat.retry),
-  decide: (decision, onInvalid) => act("Sending…", () => chat.decide(decision), onInvalid),
-  branch: (round) => act("Loading…", () => chat.branch(round)),
+  retry: () => act({ label: "Sending…" }, chat.retry),
+  decide: (decision, onInvalid) =>
+    act({ label: "Sending…", onInvalid }, () => chat.decide(decision)),
+  branch: (round) => act({ label: "Loading…" }, () => chat.branch(round)),
+  async edit(message, text) {
+    if (await act({ label: "Sending…" }, () => chat.edit(message, text))) thread.toEnd();
+  },
 });
 
 function open() {
   const id = decodeURIComponent(location.hash.slice(1));
   chat?.close();
-  chat = new Chat(id || newId(), redraw);
-  chat.loaded = !id;
-  outgoing = acting = null;
+  chat = new Chat(id, redraw);
+  acting = null;
   composer.open(id);
   composer.focus();
   thread.toEnd();
-  trouble("");
+  showTrouble("");
   redraw();
-  check();
+  watch.check();
 }
 
-// An event names the round that it changed, which is the last.
+async function catchUp(routine) {
+  about ??= introduce(await request("about"));
+  await Promise.all([chat.check(), sidebar.load(routine)]);
+  renderMissed();
+}
+
+function introduce(about) {
+  setText($("brand"), about.title);
+  setText($("model"), about.subtitle);
+  const suggest = (text) => button("", text, () => send({ id: newId(), text, files: [] }));
+  $("suggestions").replaceChildren(...about.suggestions.map(suggest));
+  return about;
+}
+
+// `round` is given if only that has changed, and is then the last.
 function redraw(round) {
   onlyLast = Boolean(round) && (!frame || onlyLast);
   frame ||= requestAnimationFrame(() => {
     frame = 0;
     const focused = document.activeElement;
-    thread.draw(chat, outgoing, onlyLast);
+    thread.draw(chat, acting?.message, onlyLast);
     composer.draw(chat.state.running);
     if (!onlyLast) sidebar.draw(chat.id);
     if (!focused.checkVisibility()) composer.focus();
@@ -60,86 +70,34 @@ function redraw(round) {
 
 function status() {
   const { running, pending } = chat.state;
-  if (acting) return acting;
-  if (checkFailure) return "";
-  if (running)
-    return chat.rounds.at(-1).reply.retrying ? "That attempt failed. Asking again…" : "Answering…";
-  return pending.length ? "Waiting for your decision." : "";
+  if (acting) return acting.label;
+  if (watch.failure) return "";
+  if (!running) return pending.length ? "Waiting for your decision." : "";
+  return chat.rounds.at(-1).reply.retrying ? "That attempt failed. Asking again…" : "Answering…";
 }
 
-function trouble(message) {
-  setText($("trouble"), message);
-}
-
-// Resolves to whether it worked. `onInvalid` shows a refusal of the input beside that input.
-async function attempt(action, onInvalid = trouble) {
-  try {
-    await action();
-    trouble("");
-    otherTabs.postMessage("changed");
-    return true;
-  } catch (refusal) {
-    if (!(refusal instanceof Refusal)) throw refusal;
-    (refusal.status === 400 ? onInvalid : trouble)(refusal.message);
-    return false;
-  } finally {
-    check();
-  }
-}
-
-// One action on the chat at a time.
-async function act(label, action, onInvalid) {
+// One action on the chat at a time. Resolves to whether it worked.
+async function act(what, action) {
   if (acting) return false;
-  acting = label;
+  acting = what;
   redraw();
-  try {
-    return await attempt(action, onInvalid);
-  } finally {
-    acting = outgoing = null;
-    redraw();
-  }
+  const worked = await watch.attempt(action, what.onInvalid);
+  if (acting === what) acting = null;
+  redraw();
+  return worked;
 }
 
-async function send(message) {
-  const target = chat;
-  outgoing = message;
-  thread.toEnd();
-  const sent = await act("Sending…", () => target.send(message));
-  if (sent && target === chat && !location.hash) {
+function send(message) {
+  if (!location.hash) {
     history.replaceState(null, "", `#${chat.id}`);
     composer.rename(chat.id);
   }
-  return sent;
+  thread.toEnd();
+  return act({ label: "Sending…", message }, () => chat.send(message));
 }
 
 function stop() {
-  if (chat.state.running) act("Stopping…", chat.stop);
-}
-
-// Catches up with other tabs, and notices when the server goes and comes.
-async function check() {
-  try {
-    about ??= introduce(await request("about"));
-    await Promise.all([(location.hash || chat.rounds.length) && chat.check(), sidebar.load()]);
-    if ([AWAY, checkFailure].includes($("trouble").textContent)) trouble("");
-    if (checkFailure) renderMissed();
-    checkFailure = null;
-  } catch (refusal) {
-    if (!(refusal instanceof Refusal)) throw refusal;
-    trouble((checkFailure = refusal.message));
-  }
-  clearTimeout(nextCheck);
-  nextCheck = setTimeout(() => document.hidden || check(), checkFailure ? RECHECK_MS : CHECK_MS);
-  redraw();
-}
-
-function introduce(about) {
-  setText($("brand"), about.title);
-  setText($("model"), about.subtitle);
-  const suggest = (text) =>
-    button("", text, () => acting || send({ id: newId(), text, files: [] }));
-  $("suggestions").replaceChildren(...about.suggestions.map(suggest));
-  return about;
+  if (chat.state.running) act({ label: "Stopping…" }, chat.stop);
 }
 
 addEventListener("keydown", (event) => {
@@ -150,8 +108,6 @@ addEventListener("keydown", (event) => {
     location.hash = "";
   }
 });
-$("earlier").onclick = () => thread.growUpwards(() => attempt(() => chat.loadEarlier()));
+$("earlier").onclick = () => thread.growUpwards(() => watch.attempt(() => chat.loadEarlier()));
 addEventListener("hashchange", open);
-otherTabs.onmessage = check;
-document.onvisibilitychange = () => document.hidden || check();
 open();

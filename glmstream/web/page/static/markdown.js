@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { copyButton, h, setChildren } from "./dom.js";
 import { LongText } from "./longtext.js";
 
-const MOST_CHARS = 300_000; // Of one request. A longer text is shown plain.
+const MOST_CHARS = 300_000; // Of the texts that share a request, so that it stays under a megabyte.
 const LONG_BLOCK = 20_000;
 const waiting = new Set();
 let working = null;

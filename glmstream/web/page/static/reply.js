@@ -2,6 +2,7 @@
 //
 // A reply is a list of parts: the model's steps, the user's interjections, and notes.
 
+export const FINAL_ANSWER = "final_answer"; // The call that answers for an agent with `output=`.
 const REPORTS = ["tool_progress", "subagent_event"];
 
 export class Reply {
@@ -25,6 +26,8 @@ export class Reply {
   }
 
   get text() {
+    const answer = this.step?.calls.find(({ name }) => name === FINAL_ANSWER)?.arguments;
+    if (answer) return show(answer);
     const steps = this.parts.filter((part) => part.kind === "step" && part.text.trim());
     const answers = steps.filter((step) => !step.calls.length);
     return (answers.length ? answers : steps).map((step) => step.text.trim()).join("\n\n");

@@ -82,7 +82,8 @@ export class RoundView {
   }
 
   #error() {
-    const retry = this.#place.last && button("", "Try again", this.#actions.retry);
+    const hopeless = ["filtered", "context_full"].includes(this.#round.error.kind);
+    const retry = this.#place.last && !hopeless && button("", "Try again", this.#actions.retry);
     return h(
       "div.error",
       icon("alert"),
@@ -99,7 +100,7 @@ export class RoundView {
       });
     const at = branches.indexOf(id);
     const turn = (name, label, to) =>
-      control(name, label, () => this.#actions.branch(branches[to], label), !branches[to]);
+      control(name, label, () => this.#actions.branch(branches[to]), !branches[to]);
     const count = h("span", `${at + 1} / ${branches.length}`);
     return h(
       "div.actions",

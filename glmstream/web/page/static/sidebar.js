@@ -4,10 +4,12 @@ import { chatUrl, request } from "./api.js";
 import { $, Kept, h, iconButton, isComposing, setText } from "./dom.js";
 
 const PAGE = 50;
+const FRESH_MS = 20_000;
 
 export class Sidebar {
   #chats = [];
   #pages = 1;
+  #loadedAt = 0;
   #rows = new Kept();
   #current;
   #attempt;
@@ -34,7 +36,10 @@ export class Sidebar {
     (open ? $("sidebar").querySelector("a") : $("menu")).focus();
   }
 
-  async load() {
+  // The list costs the server more than one chat's state, so routine checks seldom load it.
+  async load(routine) {
+    if (routine && performance.now() - this.#loadedAt < FRESH_MS) return;
+    this.#loadedAt = performance.now();
     const chats = [];
     let cursor = "";
     for (let page = 0; page < this.#pages && cursor !== null; page++) {
