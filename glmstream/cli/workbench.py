@@ -15,6 +15,8 @@ from glmstream.core import ConfigurationError, ToolCall, excerpt
 from glmstream.tools import Executor, ToolContext, ToolError
 from glmstream.web import ChatApp, LocalOnly, RequestError, SQLiteStore, chat_app, chat_page
 
+DRAIN_SECONDS = 2
+"""How long Ctrl-C waits for answers."""
 _FOLDER = Path(".glmstream")
 
 
@@ -56,7 +58,7 @@ def backend(agent: Any, file: Path) -> ChatApp:
         identify=lambda _: "me",
         store=SQLiteStore(file),
         error_text=lambda failure: failure.message,
-        drain_seconds=2,
+        drain_seconds=DRAIN_SECONDS,
     )
 
 

@@ -13,6 +13,7 @@ from glmstream.testing import FakeGLM, serve
 from glmstream.web import LocalOnly, chat_page
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+SCREEN = {"viewport": {"width": 1100, "height": 800}, "reduced_motion": "reduce"}
 expect.set_options(timeout=30_000)
 
 
@@ -37,7 +38,7 @@ async def visit(browser, servers):
     contexts, errors = [], []
 
     async def visit(app, path="", **device):
-        context = await browser.new_context(**{"viewport": {"width": 1100, "height": 800}} | device)
+        context = await browser.new_context(**SCREEN | device)
         contexts.append(context)
         context.on("weberror", lambda failure: errors.append(failure.error))
         context.on("console", lambda said: "Security Policy" in said.text and errors.append(said))
@@ -52,8 +53,9 @@ async def visit(browser, servers):
 
 
 @pytest.fixture
-def chat(visit, tmp_path):
+def chat(visit, tmp_path, monkeypatch):
     """Opens the page, as `serve` makes it, on a scripted model. Gives the page and the model."""
+    monkeypatch.setattr(workbench, "DRAIN_SECONDS", 0)
 
     async def chat(*script, tools=(), fake=None, device=None, **options):
         fake = fake or FakeGLM(*script)

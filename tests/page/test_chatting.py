@@ -124,7 +124,7 @@ async def test_an_error_shows_its_cause_and_can_be_tried_again(chat):
     assert "hunter2" not in str(fake.requests)
 
 
-MARKDOWN = "# Title\n\n| a | b |\n|---|--:|\n| 1 | 2 |\n\n```py\nx = 1\n\ny = 2\n```\n\n1. [one][r]\n\n2. two\n\nEnd\n===\n\n[r]: https://a.example"  # noqa: E501
+MARKDOWN = "# Title\n\n| a | b |\n|---|--:|\n| 1 | 2 |\n\n```py\nx = 1\n\ny = 2\n```\n\n1. [one](https://a.example)\n\n2. two\n\nEnd\n==="  # noqa: E501
 
 
 async def test_markdown_is_the_same_streamed_and_stored_and_can_be_copied(chat):

@@ -55,9 +55,8 @@ async def test_a_chat_outlasts_ctrl_c_in_mid_answer_and_a_restart(visit, tmp_pat
         await answered(page, "Hello.")
 
 
-@pytest.mark.parametrize("line_end", ["\n", " "])
-async def test_a_huge_argument_is_laid_out_once_a_frame_in_a_box_of_limited_height(chat, line_end):
-    content = f"{'x' * 49}{line_end}" * 4000 + "END"
+async def test_a_huge_argument_is_laid_out_once_a_frame_in_a_box_of_limited_height(chat):
+    content = "x" * 200_000 + "\n😀" * 3000 + "END"
     reply = Reply(calls=[Call("save", {"content": content})], fault="stall")
     page, _ = await chat(fake=FakeGLM(reply, fragment_size=64), tools=[save])
     tools = await page.context.new_cdp_session(page)
@@ -74,6 +73,7 @@ async def test_a_huge_argument_is_laid_out_once_a_frame_in_a_box_of_limited_heig
     assert metrics["LayoutCount"] < 5 * await page.evaluate("drawn")
     assert (await page.locator(".card").bounding_box())["height"] < 400
     assert await page.locator("dd").text_content() == content
+    assert await page.locator("dd .piece").count() > 40  # Those out of view are not laid out.
     await button(page, "Stop").click()
     await expect(page.locator(".note")).to_have_text("Stopped.")
 
@@ -265,3 +265,12 @@ async def test_another_sites_page_can_link_here_but_not_stop_an_answer(chat, vis
     await other.evaluate("url => fetch(url, {method: 'POST', mode: 'no-cors'})", stop)
     await other.get_by_role("link").click()
     await expect(other.locator("#status")).to_have_text("Answering…")
+
+
+async def test_text_is_plain_while_it_cannot_be_rendered(chat):
+    page, _ = await chat("**Bold.**")
+    await page.route("**/markdown", lambda route: route.abort())
+    await ask(page, "go")
+    await expect(page.locator(".text")).to_have_text("**Bold.**")
+    await page.unroute("**/markdown")
+    await expect(page.locator(".text strong")).to_have_text("Bold.")

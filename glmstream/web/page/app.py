@@ -14,7 +14,7 @@ from starlette.types import Scope
 from glmstream.frontends import RequestError
 from glmstream.web.app import ChatApp
 from glmstream.web.http import json_response, read_json, refusal
-from glmstream.web.page.markdown import blocks
+from glmstream.web.page.markdown import render
 
 _MAX_MARKDOWN_BYTES = 2**20
 _HEADERS = {
@@ -48,7 +48,7 @@ def chat_page(
         texts = await read_json(request, _MAX_MARKDOWN_BYTES)
         if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
             raise RequestError("Expected a list of texts.")
-        return json_response(await run_in_threadpool(lambda: [blocks(text) for text in texts]))
+        return json_response(await run_in_threadpool(render, texts))
 
     return Starlette(
         routes=[

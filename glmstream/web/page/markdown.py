@@ -1,22 +1,32 @@
 """The model's Markdown as HTML that can neither run a script nor fetch anything."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from time import thread_time
+from typing import TypedDict
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
-from markdown_it.tree import SyntaxTreeNode
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+_CPU_SECONDS = 2.0
 _MOST_COLOURED_CHARS = 20_000  # Lexers are slow, and a browser lays out each colour on its own.
 _SAFE_LINK = re.compile("https?://|mailto:", re.IGNORECASE)
 _CJK = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
 _ELSEWHERE = {"target": "_blank", "rel": "noreferrer"}
+
+
+class Block(TypedDict):
+    """Its first line lets the page ask again for only the end of a text that grows."""
+
+    line: int
+    html: str
 
 
 class _Parser(MarkdownIt):
@@ -44,20 +54,42 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _give_up_if_late(state: StateBlock | StateInline, *_: object) -> bool:
+    """A rule that matches nothing. Some short texts take minutes and gigabytes to parse."""
+    if thread_time() > state.env["deadline"]:
+        raise TimeoutError
+    return False
+
+
 _PARSER = _Parser("js-default", {"breaks": True, "linkify": True, "highlight": _coloured})
+# Without references, no block depends on a distant one, and no long address can be multiplied.
+_PARSER.disable("reference")
+_PARSER.block.ruler.before("table", "deadline", _give_up_if_late)
+_PARSER.inline.ruler.before("text", "deadline", _give_up_if_late)
 _PARSER.inline.ruler.at("emphasis", _emphasis)
 if _PARSER.linkify:
     _PARSER.linkify.set({"fuzzy_link": False})  # Or notes.md would be a site in Moldova.
 
 
-def blocks(text: str) -> list[dict[str, Any]]:
-    """Each top-level block's first `line` and its `html`, so that a page can redraw the end."""
-    found = []
-    for node in SyntaxTreeNode(_PARSER.parse(text)).children:
-        tokens = _adjusted(node.to_tokens())
-        html = _PARSER.renderer.render(tokens, _PARSER.options, {})
-        found.append({"line": node.map[0] if node.map else 0, "html": html})
-    return found
+def render(texts: list[str]) -> list[list[Block] | None]:
+    """Each text's top-level blocks, or None for those that there was no time for."""
+    deadline = thread_time() + _CPU_SECONDS
+    rendered: list[list[Block] | None] = [None] * len(texts)
+    with suppress(TimeoutError):
+        for at in sorted(range(len(texts)), key=lambda at: len(texts[at])):
+            rendered[at] = list(_blocks(texts[at], deadline))
+    return rendered
+
+
+def _blocks(text: str, deadline: float) -> Iterator[Block]:
+    tokens, start = _PARSER.parse(text, {"deadline": deadline}), 0
+    for end, token in enumerate(tokens, 1):
+        if token.level == 0 and token.nesting <= 0:
+            if thread_time() > deadline:
+                raise TimeoutError
+            html = _PARSER.renderer.render(_adjusted(tokens[start:end]), _PARSER.options, {})
+            yield Block(line=(tokens[start].map or [0])[0], html=html)
+            start = end
 
 
 def _adjusted(tokens: list[Token]) -> list[Token]:

@@ -122,6 +122,7 @@ export class Chat {
   }
 
   #follow(run, round) {
+    if (round.reply.step?.failed) round.reply.withdrawAttempt(); // This run tries it again.
     this.#listen(run, (event) => {
       if (event.type === "run_finished") return this.#finish(run, round, event.result);
       round.reply.apply(event);

@@ -46,6 +46,13 @@ export class Reply {
     for (const report of reports) this.apply(report);
   }
 
+  // What the last attempt showed is void once the model is asked again.
+  withdrawAttempt() {
+    const { step } = this;
+    this.parts = this.parts.filter((part) => part !== step);
+    for (const { id } of step?.calls ?? []) this.calls.delete(id);
+  }
+
   apply(event) {
     const call = this.calls.get(event.id ?? event.call?.id);
     if (call) ON_CALL[event.type]?.(call, event);
@@ -68,16 +75,15 @@ const ON_REPLY = {
     reply.step.calls.push(reply.calls.get(id));
   },
   turn_finished(reply, { turn }) {
-    reply.step.open = false;
+    Object.assign(reply.step, { open: false, failed: Boolean(turn.error) });
     for (const call of turn.tool_calls) reply.apply({ type: "tool_call_ready", call });
     for (const call of turn.failed_calls) reply.apply({ ...call, type: "tool_call_failed" });
     for (const call of reply.step.calls) call.cut = turn.outcome !== "tool_calls";
-    if (turn.outcome === "filtered") reply.parts.pop();
+    if (turn.outcome === "filtered") reply.withdrawAttempt();
   },
   turn_retrying(reply) {
     reply.retrying = true;
-    if (!reply.parts.at(-1)?.calls) return;
-    for (const call of reply.parts.pop().calls) reply.calls.delete(call.id);
+    reply.withdrawAttempt();
   },
   sources_found: addSources,
   tool_result: addSources,
