@@ -10,7 +10,18 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-PARTS = ["clients", "cpu", "streams", "relay", "chats", "window", "proxy", "endless", "latency"]
+PARTS = [
+    "clients",
+    "cpu",
+    "streams",
+    "relay",
+    "chats",
+    "storage",
+    "window",
+    "proxy",
+    "endless",
+    "latency",
+]
 PACKAGES = ["aiohttp", "httpx", "orjson", "openai", "anthropic", "pydantic-ai-slim", "zai-sdk"]
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -1,7 +1,7 @@
 """`app.chats`: the stored chats from Python, for an app's own routes and jobs."""
 
 import builtins
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from glmstream.core import (
     Approve,
+    ConfigurationError,
     Deny,
     Failure,
     Message,
@@ -22,9 +23,8 @@ from glmstream.core import (
 )
 from glmstream.frontends import Answer, ChatRequest, RequestError, Round
 from glmstream.web.chats import Chat, Head, Verdict, key_of, owner_key, read_chat
-from glmstream.web.hosting import Host
+from glmstream.web.hosting import Host, logger
 from glmstream.web.http import User, with_body
-from glmstream.web.stores import Row
 
 _ROWS_AT_ONCE = 200
 _NEWEST = (2**62, "")
@@ -101,8 +101,8 @@ class Chats:
         self, user: User, limit: int | None = None, cursor: str | None = None
     ) -> list[ChatState]:
         """A user's chats, newest first. For the next page, pass the last one's `cursor`."""
-        rows = self._rows(owner_key(user), _read_cursor(user, cursor), limit)
-        return [ChatState.of(await self._open(row)) async for row in rows]
+        chats = await self._recent(owner_key(user), _read_cursor(user, cursor), limit)
+        return [ChatState.of(chat) for chat in chats]
 
     async def get(self, user: User, chat_id: str) -> ChatHistory | None:
         """A chat, if there is one."""
@@ -126,10 +126,9 @@ class Chats:
 
     async def pending(self, limit: int | None = None) -> builtins.list[Approval]:
         """The approvals that wait in any user's chats: in the newest `limit` such chats, or all."""
-        chats = [await self._open(row) async for row in self._rows(None, _NEWEST, limit)]
         return [
             Approval(chat.owner, chat.id, c.approval_id, c.name, c.arguments, c.expires_at)
-            for chat in chats
+            for chat in await self._recent(None, _NEWEST, limit)
             for c in chat.head.pending
             if c.needs == "approval"
         ]
@@ -171,19 +170,20 @@ class Chats:
         assert isinstance(ending, RunFinished)
         return ending.result
 
-    async def _open(self, row: Row) -> Chat:
-        return await self._host.settle(await read_chat(self._store, row))
-
-    async def _rows(
+    async def _recent(
         self, user: str | None, before: tuple[int, str], limit: int | None
-    ) -> AsyncIterator[Row]:
-        while limit is None or limit > 0:
-            wanted = min(limit or _ROWS_AT_ONCE, _ROWS_AT_ONCE)
+    ) -> builtins.list[Chat]:
+        chats: builtins.list[Chat] = []
+        while wanted := _ROWS_AT_ONCE if limit is None else min(limit - len(chats), _ROWS_AT_ONCE):
             for row in (rows := await self._store.recent(user, before, wanted)):
-                yield row
+                try:
+                    chats.append(await self._host.settle(await read_chat(self._store, row)))
+                except ConfigurationError as error:  # One chat must not hide all the others.
+                    logger.error("%s is not listed. %s", row.key, error)
             if len(rows) < wanted:
-                return
-            before, limit = (row.updated, row.key), limit and limit - wanted
+                break
+            before = row.updated, row.key
+        return [chat for chat in chats if chat.revision]
 
 
 def _read_cursor(user: User, cursor: str | None) -> tuple[int, str]:

@@ -33,9 +33,8 @@ async def identify(request):
 
 
 def is_prompt(message):
-    return message["role"] == "user" and not str(message["content"]).startswith(
-        ("[Note", "Context")
-    )
+    is_note = str(message["content"]).startswith(("[Note", "The page"))
+    return message["role"] == "user" and not is_note
 
 
 def calling(*calls, **options):

@@ -110,3 +110,13 @@ async def test_a_later_releases_fields_are_kept_and_its_formats_refused(embed):
     await rewrite(store, format=3)
     with pytest.raises(ConfigurationError, match="newer format"):
         await ann.chats.get("ann", "c")
+
+
+async def test_a_damaged_chat_hides_no_other_and_can_be_erased(embed):
+    ann = embed()
+    for chat in "abc":
+        await ann.say("say", chat=chat)
+    await rewrite(ann.backend.store, format=1)
+    page = (await ann.get("/chats?limit=1")).json()
+    assert ([each["id"] for each in page["chats"]], bool(page["cursor"])) == (["b"], True)
+    assert await ann.chats.delete_user("ann") == 3

@@ -66,6 +66,14 @@ async def test_load_then_follow_gets_an_answer_that_ended_in_between(embed):
     assert (await ann.get(following)).status_code == 409
 
 
+async def test_what_is_loaded_during_a_run_ends_where_its_events_begin(embed):
+    ann = embed()
+    asking = await shipping(ann)
+    assert [(each["events"], each["outcome"]) for each in await ann.rounds()] == [([], None)]
+    ann.open_gate()
+    await asking
+
+
 async def test_a_browser_tool_goes_to_one_tab(embed):
     one, two = embed(), embed()
     await one.leave_at("tool_progress", "hold,locate")

@@ -1,5 +1,8 @@
 """What a request may be, and what it does to the conversation."""
 
+import subprocess
+import sys
+
 import httpx
 import jsonschema
 import pytest
@@ -130,3 +133,37 @@ async def test_a_chat_that_no_route_could_name_is_never_begun(ann):
     message = {"role": "user", "parts": [{"type": "text", "text": "say o"}]}
     response = await ann.post("/ai-sdk", json={"id": "team/42", "messages": [message]})
     assert (response.status_code, ann.backend.model.requests) == (400, [])
+
+
+UNDER_A_CAP = r"""
+import asyncio, resource, sys
+from glmstream import Agent
+from glmstream.testing import FakeGLM
+from glmstream.web import SQLiteStore, chat_app
+from tests.web.support import Browser, InProcess
+
+async def main():
+    agent = Agent("glm", client=FakeGLM("Hello.").async_client())
+    app = chat_app(agent, identify=lambda _: "ann", store=SQLiteStore(sys.argv[1]))
+    http = Browser("", None, InProcess(app))
+    resource.setrlimit(resource.RLIMIT_DATA, (400 * 2**20,) * 2)
+    for item in (b"[]", b"{}", b'""', b"0", b'{"a":"\""}'):
+        body = b'{"text":"Hi","x":[%b0]}' % ((item + b",") * (31 * 2**20 // (len(item) + 1)))
+        headers = {"content-type": "application/json"}
+        response = await http.post("http://app/chats/c/messages", content=body, headers=headers)
+        print(response.status_code)
+    await app.aclose()
+
+asyncio.run(main())
+"""
+
+
+def test_a_body_of_countless_values_is_refused_under_a_memory_cap(tmp_path, pytestconfig):
+    command = [sys.executable, "-c", UNDER_A_CAP, tmp_path / "chats.db"]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert done.stdout.split() == ["413"] * 5, done.stderr
+
+
+async def test_commas_and_quotes_in_a_string_are_no_values(embed):
+    table = '\\","{[' * 300_000
+    assert (await embed().say("say", table=table)).status_code == 200

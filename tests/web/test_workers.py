@@ -10,8 +10,6 @@ import pytest
 
 from tests.web.support import Browser, error_codes, on_every_store, result, until
 
-pytestmark = on_every_store
-
 
 @pytest.fixture
 async def workers(store_url, tmp_path, pytestconfig):
@@ -32,6 +30,7 @@ async def workers(store_url, tmp_path, pytestconfig):
         yield browsers
 
 
+@on_every_store
 async def test_either_worker_can_resume_stop_and_approve(workers):
     one, two = workers
     [approval] = await one.pause()
@@ -49,6 +48,7 @@ async def test_either_worker_can_resume_stop_and_approve(workers):
         assert [frame async for frame in frames][-1].json()["result"]["text"] == "All done."
 
 
+@on_every_store
 async def test_after_kill_9_the_write_is_unknown_and_is_not_repeated(workers):
     one, two = workers
     await one.leave_at("turn_finished", "ship")
@@ -70,10 +70,12 @@ async def test_after_kill_9_the_write_is_unknown_and_is_not_repeated(workers):
     assert two.effects == ["note by ann", "ship"]
 
 
-async def test_a_worker_that_is_shut_down_stores_its_runs(workers):
+async def test_sigterm_ends_a_run_even_while_its_browser_is_connected(workers):
     one, two = workers
     await one.leave_at("tool_progress", "hold")
-    one.process.terminate()
+    async with one.frames("GET", "/chats/c/events") as frames:
+        one.process.terminate()
+        assert [frame async for frame in frames][-1].json()["result"]["error"]
     await asyncio.to_thread(one.process.wait)
     history = await two.history()
     assert (history["outcome"], error_codes(history["messages"])) == ("interrupted", ["cancelled"])

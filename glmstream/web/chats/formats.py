@@ -58,7 +58,10 @@ async def read_chat(store: Store, row: Row) -> Chat:
         raise ConfigurationError(f"A stored chat {cause}.")
     at = row.updated / 1e6
     chat = Chat(store, row.key, Head(created_at=at, updated_at=at), row.revision)
-    await _fill(chat, _Format1.model_validate(json.loads(row.data)))
+    try:
+        await _fill(chat, _Format1.model_validate(json.loads(row.data)))
+    except (ValueError, LookupError):
+        raise ConfigurationError("A stored chat is damaged.") from None
     return chat if await chat.commit() else await load_chat(store, row.key)
 
 

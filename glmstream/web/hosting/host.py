@@ -5,6 +5,7 @@ import inspect
 import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from pydantic import Field, TypeAdapter
 from starlette.requests import Request
 
 from glmstream.agent import FINAL_ANSWER, Agent
-from glmstream.core import Approve, Deny, Event, RunFinished, interruption
+from glmstream.core import Approve, ConfigurationError, Deny, Event, RunFinished, interruption
 from glmstream.frontends import ChatRequest, RequestError, Round, broken_off
 from glmstream.web.chats import (
     Chat,
@@ -219,10 +220,13 @@ class Host:
 
     async def delete(self, key: str) -> bool:
         """Stop and delete the chat, with all its branches and logs. False if there was none."""
-        while revision := (chat := await self.stop(key)).revision:
-            nodes = await chat.nodes(range(1, chat.head.newest.number + 1))
-            await self._store.drop_logs([run for node in nodes for run in node.runs])
-            if await self._store.delete(key, revision):
+        while row := await self._store.load(key):
+            with suppress(ConfigurationError):  # What cannot be read must still be erased.
+                chat = await self.stop(key)
+                nodes = await chat.nodes(range(1, chat.head.newest.number + 1))
+                await self._store.drop_logs([run for node in nodes for run in node.runs])
+                row = row._replace(revision=chat.revision or row.revision)
+            if await self._store.delete(key, row.revision):
                 return True
         return False
 
