@@ -43,7 +43,7 @@ async def get_weather(city: str, context: ToolContext) -> dict[str, object]:
     for progress in ("finding a station", "reading the sensors"):
         context.progress(progress)
         await asyncio.sleep(0.5)
-    return {"city": city, "celsius": 13 + len(city), "sky": "cloudy" if len(city) > 6 else "sunny"}
+    return {"celsius": 13 + len(city), "sky": "cloudy" if len(city) > 6 else "sunny"}
 
 
 @tool(read_only=True)

@@ -35,6 +35,7 @@ async def test_the_demo_by_keyboard_alone_with_a_reload_in_the_middle(visit, dem
     await expect(page.locator(".state").first).to_have_text(re.compile("station|sensors|done"))
     await page.reload()
     await expect(page.locator(".state")).to_have_text(["done", "done", "needs your approval"])
+    await expect(page.locator(".gist").first).to_have_text("Paris → celsius: 18, sky: sunny")
     assert await page.locator(".block dd").text_content() == web_demo._PLAN
     await picture(page, "approval")
     while not await button(page, "Approve").evaluate("node => node === document.activeElement"):
@@ -51,6 +52,7 @@ async def test_a_sub_agent_works_inside_its_card_on_a_dark_phone(visit, demo):
     await page.locator("summary", has_text="ask_guide").tap()
     await expect(page.locator(".card .card summary")).to_contain_text("find_museums")
     await expect(page.locator(".card .text")).to_contain_text("The Orsay in the morning")
+    await expect(page.locator(".card .sources a").last).to_contain_text("Musée Rodin")
     await picture(page, "phone")
     await expect(page.locator("body")).to_have_css("background-color", "rgb(25, 26, 30)")
     assert await page.locator("#scroller").evaluate("box => box.scrollWidth <= box.clientWidth")

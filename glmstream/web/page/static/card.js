@@ -41,7 +41,8 @@ export class Card {
     const part = (key, make) => this.#parts.get(key, make);
     const pending = kind === "asking" && pendingOf(call, scene);
     const form = () => new DecisionForm(pending, scene.decide).node;
-    const result = !isAnswer && ["done", "failed"].includes(kind) && call.result;
+    const redundant = isAnswer || (kind === "done" && call.child?.text);
+    const result = !redundant && ["done", "failed"].includes(kind) && call.result;
     this.#parts.drawInto(this.#body, [
       fields.length && this.#fields,
       call.child && this.#child(call.child, kind === "busy"),

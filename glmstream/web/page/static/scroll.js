@@ -17,9 +17,9 @@ export class Follower {
       onchange(this.pinned);
     };
     box.addEventListener("scroll", settle, { passive: true });
-    // What the reader unfolds should open downwards.
+    // What the reader unfolds or edits should open downwards.
     box.addEventListener("click", ({ target }) => {
-      if (target.closest("summary")) this.pinned = false;
+      if (target.closest("summary, .user button")) this.pinned = false;
     });
     // An observer runs after layout, so following forces none.
     this.#observer = new ResizeObserver(() => {

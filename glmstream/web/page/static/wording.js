@@ -1,5 +1,6 @@
 // What a card says of its call.
 
+import { parse } from "./api.js";
 import { show } from "./reply.js";
 
 const UNKNOWN = "It was started, and may or may not have taken effect.";
@@ -65,7 +66,17 @@ export const isLong = (text) => text.length > 120 || text.includes("\n");
 export function gist(fields, result) {
   const short = fields.slice(0, 5).filter(([, text], at) => !at || !isLong(text));
   const asked = short.map(([, text]) => text.slice(0, 120)).join(", ");
-  return visible(result ? `${asked} → ${resultText(result).slice(0, 200)}` : asked);
+  return visible(result ? `${asked} → ${brief(resultText(result))}` : asked);
+}
+
+function brief(text) {
+  try {
+    const value = /^[[{]/.test(text) && text.length < 500 && parse(text);
+    const item = ([key, inner]) => (Array.isArray(value) ? "" : `${key}: `) + show(inner);
+    return (value && Object.entries(value).map(item).join(", ")) || text.slice(0, 200);
+  } catch {
+    return text;
+  }
 }
 
 // Without what is for the model alone: an error's envelope, and the line that tells of an edit.
