@@ -1,23 +1,28 @@
 """`serve` and `demo --web`, short of the browser."""
 
+import signal
 import socket
 import sys
+from contextlib import suppress
 
+import httpx
 import pytest
 from starlette.testclient import TestClient
 
 from glmstream.cli import workbench
 from glmstream.testing import FakeGLM
+from tests.cli.support import interrupt, served
 
 MODULE = """
 from glmstream import Agent
-from glmstream.testing import FakeGLM
+from glmstream.testing import FakeGLM, Reply
 from glmstream.web import chat_app
 
 agent = Agent("glm-5.3", client=FakeGLM(respond=lambda _: "Hi.").async_client())
 api = chat_app(agent, identify=lambda _: "own")
 make = lambda request, user: agent
 broken = lambda request, user: {}["setting"]
+stalled = Agent("glm-5.3", client=FakeGLM(Reply("H", fault="stall")).async_client())
 keyless = Agent("glm-5.3")
 number = 1
 """
@@ -84,6 +89,19 @@ def test_a_modules_own_missing_import_is_not_hidden(cli, tmp_path):
     (tmp_path / "mine.py").write_text("import absent")
     with pytest.raises(ModuleNotFoundError, match="absent"):
         cli("serve", "mine:agent")
+
+
+def test_a_second_ctrl_c_in_mid_answer_is_quiet_too():
+    with (
+        served("serve", "mine:stalled", "--port", 0) as (server, url),
+        httpx.stream("POST", f"{url}/api/chats/a/messages", json={"text": "hi"}),
+    ):
+        server.send_signal(signal.SIGINT)
+        with suppress(httpx.TransportError):
+            while True:  # Until it has taken the first and stopped listening.
+                httpx.get(url)
+        status, said = interrupt(server)
+    assert status == 130 and "Traceback" not in said
 
 
 def test_a_port_in_use_is_one_message(cli):

@@ -153,7 +153,7 @@ async def test_text_from_the_model_a_tool_or_the_user_never_runs_or_fetches(chat
 
     @tool(read_only=True)
     def echo(text: str) -> ToolReturn:
-        sources = [Source("javascript:alert(1)", text), Source("https://a.example/x", "A")]
+        sources = [Source("some-program:run", text), Source("https://a.example/x", "A")]
         return ToolReturn(text, ui=text, sources=sources)
 
     turn = Reply(text, reasoning=text, calls=[Call("echo", {"text": text})])
