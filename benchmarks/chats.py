@@ -1,6 +1,7 @@
 """300 chats at once through `chat_app` on one core: losses, added latency and memory."""
 
 import asyncio
+import gc
 import re
 import statistics
 import tempfile
@@ -14,11 +15,11 @@ from benchmarks.frontends import ai_sdk_request
 from benchmarks.harness import MODEL, table
 from benchmarks.paced import CHUNKS, in_process, server_process, upstream
 
-CHATS, ROUNDS = 300, 10
+CHATS, ROUNDS = 300, 6
 _STAMP = re.compile(rb'"delta":"([\d.]+) "')
 
 
-def _backend(listener, upstream_url, folder):
+def _backend(listener, upstream_url, folder, thresholds):
     import uvicorn
 
     from glmstream import Agent, AsyncClient
@@ -27,6 +28,7 @@ def _backend(listener, upstream_url, folder):
     async def identify(request):
         return request.headers["x-user"]
 
+    gc.set_threshold(*thresholds)
     agent = Agent(MODEL, client=AsyncClient("key", upstream_url, "zai"))
     app = chat_app(agent, identify=identify, store=SQLiteStore(Path(folder, "chats.db")))
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
@@ -64,12 +66,17 @@ def _browse(*arguments):
     return asyncio.run(_rounds(*arguments))
 
 
-def main():
+def _measure(title, thresholds):
     with (
         tempfile.TemporaryDirectory() as folder,
         server_process(1, upstream) as (upstream_url, _),
-        server_process(0, _backend, upstream_url, folder) as (url, pid),
+        server_process(0, _backend, upstream_url, folder, thresholds) as (url, pid),
     ):
         rows = in_process(1, _browse, f"{url}/ai-sdk", pid)
     header = ["Round", "Lost", "Median delay, ms", "p99, ms", "µs of CPU per chunk", "Memory, MB"]
-    table(f"{CHATS} chats at once through chat_app", header, rows)
+    table(f"{CHATS} chats at once through chat_app, {title}", header, rows)
+
+
+def main():
+    _measure("with Python's own garbage collection", gc.get_threshold())
+    _measure("with rare full collections", (700, 10, 1000))

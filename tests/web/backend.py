@@ -25,7 +25,8 @@ LOCATE = {
     "name": "locate",
     "parameters": {"type": "object", "properties": {"precise": {"type": "boolean"}}},
 }
-SIGN = Tool(name="sign", parameters={"type": "object", "properties": {}}, needs_approval=True)
+PAGE = {"type": "object", "properties": {"page": {"type": "integer"}}}
+SIGN = Tool(name="sign", parameters=PAGE, needs_approval=True)
 
 
 async def identify(request):

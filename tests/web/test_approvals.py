@@ -137,3 +137,12 @@ async def test_history_from_the_browser_is_never_used(ann, route, body, question
         "requests": [[{"role": "user", "content": "say o"}]],
     }
     assert "smuggled" not in str(ann.backend.model.requests)
+
+
+async def test_the_model_is_told_of_an_edit_to_a_browser_tool(ann):
+    [approval] = await ann.pause("sign")
+    [handed] = result(await ann.decide(approval | {"arguments": {"page": 2}}))["pending"]
+    assert (handed["needs"], handed["call"]["arguments"]) == ("output", {"page": 2})
+    await ann.decide({"call_id": handed["call"]["id"], "output": "signed"})
+    told = ann.backend.model.requests[-1]["messages"][-1]["content"]
+    assert '{"page":2}' in told and told.endswith("signed")

@@ -180,3 +180,13 @@ async def test_a_chat_has_a_size_limit_and_stays_usable_at_it(embed):
     refused = await ann.say("say", files=[PHOTO | {"url": PHOTO["url"] + "AAAA"}])
     assert (refused.status_code, "300,000 bytes" in refused.text) == (413, True)
     assert result(await ann.decide(approval))["outcome"] == "answer"
+
+
+async def test_a_note_of_many_writes_stays_short_and_still_holds_them_all_back(embed):
+    ann, orders = embed(), [f"{number:0200}" for number in range(40)]
+    for number, order in enumerate(orders):
+        await ann.say("note", text=f"note {order}", id=f"m{number}")
+    await ann.say("note", text=f"note {orders[0]}", id="m0", replace=True)
+    note = last_request(ann)[1]["content"]
+    assert len(note) < 9000 and orders[-1] in note and "earlier calls are not listed" in note
+    assert error_codes(last_request(ann)) == ["not_run"]

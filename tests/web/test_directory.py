@@ -1,13 +1,16 @@
 """Lists, erasure, supervisors, and the app's own functions."""
 
 import asyncio
+from decimal import Decimal
 from uuid import uuid4
 
 import pytest
+from pydantic import BaseModel
 
-from glmstream import Approve, Deny, TurnFinished
+from glmstream import Agent, Approve, Deny, TurnFinished
+from glmstream.testing import Call, FakeGLM, Reply
 from glmstream.web import RequestError
-from tests.web.support import BOB, error_codes, on_every_store, result
+from tests.web.support import BOB, error_codes, events, on_every_store, result
 
 
 @on_every_store
@@ -183,3 +186,16 @@ async def test_a_page_may_add_tools_and_context_only_if_allowed(embed, allowed):
     request = ann.backend.model.requests[-1]
     assert ("paint" in str(request["tools"]), "Shadow" in str(request)) == (allowed, False)
     assert [m["role"] for m in request["messages"] if "cart" in m["content"]] == ["user"] * allowed
+
+
+async def test_typed_output_and_a_sub_agent_can_be_followed_from_another_worker(embed):
+    class Total(BaseModel):
+        amount: Decimal
+
+    child = Agent("glm", client=FakeGLM("It is 1.10.").async_client()).as_tool("add", "Adds.")
+    steps = Call("add", {"task": "Add up"}), Call("final_answer", {"amount": "1.10"})
+    model = FakeGLM(*(Reply(calls=[call]) for call in steps))
+    agent = Agent("glm", [child], client=model.async_client(), output=Total)
+    live = await embed(agent_for=lambda *_: agent).say("add")
+    assert result(live)["output"] == {"amount": "1.10"} and "subagent_event" in live.text
+    assert events(await embed().get("/chats/c/events")) == events(live)

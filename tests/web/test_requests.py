@@ -167,3 +167,17 @@ def test_a_body_of_countless_values_is_refused_under_a_memory_cap(tmp_path, pyte
 async def test_commas_and_quotes_in_a_string_are_no_values(embed):
     table = '\\","{[' * 300_000
     assert (await embed().say("say", table=table)).status_code == 200
+
+
+async def test_too_many_files_rounds_or_page_tools_are_refused(embed):
+    ann = embed(client_tools=True)
+    files = [{"url": "https://example.com/a.png", "media_type": "image/png"}] * 101
+    assert (await ann.say("say", files=files)).status_code == 413
+    messages = [{"id": "u", "role": "user", "content": "say o"}]
+    history = [*messages, {"role": "assistant", "content": "Hi"}] * 2001
+    body = {"model": "glm", "messages": history + messages}
+    assert (await ann.post("/v1/chat/completions", json=body)).status_code == 413
+    tools = [{"name": f"tool_{number}"} for number in range(128)]
+    body = {"threadId": "c", "runId": "r", "messages": messages, "tools": tools}
+    assert (await ann.post("/ag-ui", json=body)).status_code == 400
+    assert await ann.chats.list("ann") == []

@@ -31,6 +31,8 @@ from glmstream.web.chats.chat import Chat
 from glmstream.web.chats.stored import Node, Verdict
 from glmstream.web.chats.writes import notes_of_writes
 
+MAX_FILES, MAX_POSTED_ROUNDS = 100, 2000
+
 
 @dataclass(frozen=True, slots=True)
 class Opening:
@@ -166,6 +168,10 @@ def _decide(
 async def _ask(chat: Chat, asked: ChatRequest, message: MessageEntry, agent: Agent) -> None:
     head = chat.head
     parent, history = await _place(chat, asked, message)
+    if len(message.attachments) > MAX_FILES:
+        raise RequestError(f"A message can have at most {MAX_FILES} files.", 413)
+    if len(history) > MAX_POSTED_ROUNDS:
+        raise RequestError(f"A chat can start from at most {MAX_POSTED_ROUNDS:,} rounds.", 413)
     if head.outcome == "paused":
         await close_calls(chat, "the user moved on", passed_over=True)
     notes = await notes_of_writes(chat, parent, agent.tools)

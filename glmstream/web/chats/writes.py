@@ -10,7 +10,7 @@ from glmstream.tools import Tool, effective_arguments
 from glmstream.web.chats.chat import Chat
 from glmstream.web.chats.stored import Node
 
-_LISTED, _CHARS_EACH = 100, 600
+_CHARS, _CHARS_EACH = 8000, 400
 _PREFACE = (
     "[Note from the app, not from the user. These calls already ran in another version of this "
     "conversation, and their effects stand. Do not repeat them.]"
@@ -27,10 +27,13 @@ async def notes_of_writes(chat: Chat, parent: Node, tools: Mapping[str, Tool]) -
     left = await chat.rounds([node for node in later if node.has_writes])
     if not (writes := [write for each in left for write in _writes(each, tools)]):
         return []
-    lines = [_PREFACE, *map(_line, writes[-_LISTED:])]
-    if len(writes) > _LISTED:
-        lines.append(f"{len(writes) - _LISTED} earlier calls are not listed.")
-    return [NoteEntry("\n".join(lines), tuple(writes))]
+    lines: list[str] = []
+    for write in reversed(writes):
+        if sum(map(len, lines)) > _CHARS:  # No window can drop the note while it is being answered.
+            lines.append(f"({len(writes) - len(lines)} earlier calls are not listed.)")
+            break
+        lines.append(_line(write))
+    return [NoteEntry("\n".join([_PREFACE, *reversed(lines)]), tuple(writes))]
 
 
 def _writes(left: Round, tools: Mapping[str, Tool]) -> Iterator[ResultEntry]:

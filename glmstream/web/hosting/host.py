@@ -99,11 +99,12 @@ class Host:
         """Begin a run in `owner`'s chat. Whatever several requests race for, only one gets."""
         if "/" in asked.chat_id:  # No route could stop, read or delete such a chat.
             raise RequestError("A chat's id must not contain a slash.")
+        await self._worker.take_turn()
         agent = adapt(await self.settings.agent_for(request, owner))
-        if not self.settings.client_tools:
+        if self.settings.client_tools:
+            agent = _with_page_tools(agent, asked)
+        else:
             asked = replace(asked, context="")
-        elif declared := asked.client_tools({*agent.tools, FINAL_ANSWER}):
-            agent = agent.replace(tools=[*agent.tools.values(), *agent.provider_tools, *declared])
         deps = await self.settings.deps_for(request, owner)
         deadline = time.monotonic() + _BUSY_SECONDS
         while time.monotonic() < deadline:
@@ -243,3 +244,12 @@ class Host:
         await self._worker.drain()  # A request that was past the check may have started one more.
         await self._store.aclose()
         self._draining, self._closes_at = None, math.inf
+
+
+def _with_page_tools(agent: Agent, asked: ChatRequest) -> Agent:
+    if not (declared := asked.client_tools({*agent.tools, FINAL_ANSWER})):
+        return agent
+    try:
+        return agent.replace(tools=[*agent.tools.values(), *agent.provider_tools, *declared])
+    except ConfigurationError as error:  # Together they may be too many.
+        raise RequestError(f"The page's tools cannot be used: {error}") from None

@@ -24,7 +24,14 @@ class Worker:
         self._settings, self._store = settings, settings.store
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._ticker: asyncio.Task[None] | None = None
-        self._writing = asyncio.Lock()
+        self._writing, self._turns = asyncio.Lock(), asyncio.Lock()
+
+    async def take_turn(self) -> None:
+        """Start one run to a pass of the event loop, so that a burst stalls no stream."""
+        if not self._turns.locked():  # A lock keeps to one event loop, and an app need not.
+            self._turns = asyncio.Lock()
+        async with self._turns:
+            await asyncio.sleep(0)
 
     def host(self, hosted: HostedRun) -> None:
         """Start a run that has its lease and has claimed its chat."""

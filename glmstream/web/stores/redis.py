@@ -12,7 +12,7 @@ from redis.asyncio.connection import parse_url
 from glmstream.core import ConfigurationError
 from glmstream.web.stores.store import FORMAT, LogEntry, Row, check_format
 
-# Each script gives the same answer if the client, having lost a reply, sends it again.
+# Each script can be sent again, as the client does when it has lost a reply.
 # The first three take the keys of `_chat_keys`. The lists are ordered by their members' text.
 _PLACE = """
 local function unlist()
