@@ -32,7 +32,7 @@ def chat_app(
     on_busy: Literal["interrupt", "reject"] = "interrupt",
     error_text: ErrorText = masked,
     max_request_bytes: int = 32 * 2**20,
-    max_chat_bytes: int = 128 * 2**20,
+    max_chat_bytes: int = 64 * 2**20,
     max_runs_per_user: int = 8,
     approval_seconds: float = 24 * 3600,
     heartbeat_seconds: float = 15,
