@@ -1,6 +1,8 @@
 """Busy chats, leases, outages and shutdown."""
 
 import asyncio
+import time
+from itertools import count
 
 import pytest
 
@@ -180,6 +182,18 @@ async def test_saves_are_retried_and_store_nothing_twice(embed, monkeypatch, aft
     assert (ending["outcome"], ann.effects) == ("answer", ["note by ann"])
     history = await ann.history()
     assert (history["messages"][1:], history["usage"]) == (ending["messages"], ending["usage"])
+
+
+async def test_a_save_that_timed_out_in_a_stall_is_tried_again(embed, monkeypatch):
+    ann, commits = embed(lease_seconds=0.1), count()
+
+    def stalls(_):
+        is_the_ending = next(commits) == 1
+        time.sleep(0.2 * is_the_ending)
+        return is_the_ending
+
+    fail_commits(ann.backend.store, monkeypatch, stalls)
+    assert result(await ann.say("say"))["outcome"] == "answer"
 
 
 class TestARestartOfRedis:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -126,14 +127,15 @@ class HostedRun:
 
 async def patiently(action: Callable[[], Awaitable[T]], seconds: float) -> T:
     """Use the store, trying again through an outage of up to `seconds`."""
-    deadline, delay = time.monotonic() + seconds, 0.02
+    deadline, delay = math.inf, 0.02
     while True:
         try:
             return await action()
         except GLMStreamError:
             raise
         except Exception:
-            if time.monotonic() > deadline:
+            # It counts from the first failure, which a blocked event loop may have caused late.
+            if time.monotonic() > (deadline := min(deadline, time.monotonic() + seconds)):
                 raise
         await asyncio.sleep(delay := min(2 * delay, seconds / 10))
 
