@@ -1,6 +1,7 @@
 """`Client` against the SDK that it would replace, on every shape of stream."""
 
 import asyncio
+import math
 
 from benchmarks.cpu import contenders, race_on
 from benchmarks.harness import table
@@ -10,6 +11,7 @@ from benchmarks.workloads import (
     CALLS,
     CHAT,
     CODE_FILE,
+    UNALIKE,
     VARYING,
     long_text,
     objects,
@@ -23,14 +25,15 @@ def _goals():
         yield each.name, each, 5
     if recorded := recordings():
         yield f"{len(recorded)} Z.ai recordings", recorded, 5
-    for each in (CALLS, *VARYING):
+    for each in (CALLS, *VARYING, UNALIKE):
         yield each.name, each, 3
 
 
 def _row(name, costs, goal):
     own, *_, rival = costs.values()
-    verdict = f"{goal}x" if rival / own >= goal else f"{goal}x, **missed**"
-    return [name, *(f"{cost:.1f}" for cost in costs.values()), f"{rival / own:.1f}x less", verdict]
+    ratio = math.floor(rival / own * 10) / 10
+    verdict = f"{goal}x" if ratio >= goal else f"{goal}x, **missed**"
+    return [name, *(f"{cost:.1f}" for cost in costs.values()), f"{ratio}x less", verdict]
 
 
 async def _measure():

@@ -9,7 +9,7 @@ from itertools import product
 from benchmarks.harness import MESSAGES, MODEL, table
 from benchmarks.paced import CHUNKS, in_process, server_process, upstream
 
-SIZES, ROUNDS = (200, 1000), 3
+SIZES, ROUNDS = (100, 500), 3
 
 
 def _ours(url):

@@ -66,8 +66,13 @@ def _obfuscated(delta, n, rng):
 
 
 def _counted(delta, n, rng):
-    """As Baseten gives a running count. No chunk can take the shortcut."""
+    """As Baseten gives a running count."""
     return event(delta, usage=USAGE | {"completion_tokens": n, "total_tokens": 100 + n})
+
+
+def _numbered(delta, n, rng):
+    """The worst case: nothing takes the shortcut."""
+    return event(delta, sequence=n)
 
 
 def _said_twice(delta, n, rng):
@@ -189,8 +194,9 @@ BATCHED = [replace(each, name=f"{each.name}, 8 a read", per_read=8) for each in 
 VARYING = [
     _chat_as("OpenAI's padding", _obfuscated),
     _chat_as("OpenRouter's reasoning", _said_twice),
-    _chat_as("usage in every chunk", _counted),
+    _chat_as("Baseten's running count", _counted),
 ]
+UNALIKE = _chat_as("no two chunks alike", _numbered)
 ANTHROPIC = [replace(each, spell=messages) for each in (CHAT, CODE_FILE, CALLS)]
 TENFOLD = [
     (long_text(20_000), long_text(200_000)),

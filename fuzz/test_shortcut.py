@@ -20,6 +20,7 @@ DELTAS = [
     '{"content":%s,"refusal":"no"}',
     '{"content":%s,"x":{"content":"ab"}}',
     '{"content":%s},"finish_reason":"stop","x":{}',
+    '{"content":%s},"usage":{"total_tokens":99},"x":{}',
     '{},"message":{"content":%s}',
     '{"tool_calls":[{"index":0,"function":{"arguments":%s}}]}',
     '{"tool_calls":[{"index":1,"function":{"arguments":%s}}]}',
@@ -57,12 +58,15 @@ ODD_VALUES = [
 FRAMES = [
     *(("data: ", end) for end in ("}\n\n", "   }\r\n\r\n", ',"obfuscation":"x9"}\n\n')),
     ("event: delta\ndata:", "}\n\n"),
+    ("data: ", ',"usage":{"total_tokens":%n,"prompt_tokens_details":{"cached_tokens":%n}}}\n\n'),
 ]
 ODD_FRAMES = [
     *((start, "}\n\n") for start in ("event: error\ndata: ", "id: 1\ndata: ", ": ", "\ndata: ")),
     *(("data: ", end) for end in ("}\n", "}", "}\r\r", "}\n\n\n", "}\nevent: error\n\n")),
     ("data: ", ',"obfuscation":"x","error":"y"}\n\n'),
     ("data: ", "}\n\nevent: error\n"),
+    ("data: ", ',"usage":{"prompt_tokens":%n},"error":{"code":1}}\n\n'),
+    ("data: ", ',"usage":{"prompt_tokens":%n},"x":{}}\n\n'),
 ]
 LIMITS = [{}, {"max_chunks": 6}, {"max_text_chars": 6}, {"max_argument_chars": 9}]
 LIMITS += [{"max_event_bytes": 62}, {"max_response_bytes": 333}, {"max_depth": 3}]
@@ -79,7 +83,7 @@ def runs(chunks):
 
 def spell(runs):
     return [
-        chunk.replace("%s", value).join(odd_frame or frame)
+        chunk.replace("%s", value).join(odd_frame or frame).replace("%n", str(len(value)))
         for chunk, frame, events in runs
         for value, odd_frame in events
     ]
@@ -173,3 +177,9 @@ def test_the_shortcut_comes_back_after_events_that_all_differ(parsed):
     body = "".join(event % min(n, 50) for n in range(5000)).encode()
     assert events_of([body])[:-1] == [ContentDelta("a")] * 5000
     assert len(parsed) < 1500
+
+
+def test_a_running_count_takes_the_shortcut_and_is_kept(parsed):
+    event = 'data: {"choices":[{"delta":{"content":"a"}}],"usage":{"total_tokens":%d}}\n\n'
+    turn = events_of((event % n).encode() for n in range(100))[-1].turn
+    assert (turn.content, turn.usage.total_tokens, len(parsed)) == ("a" * 100, 99, 1)

@@ -40,7 +40,7 @@ class CompletionsDecoder:
 
     def __init__(self, draft: Draft, shortcut: Shortcut) -> None:
         self._draft, self._prose, self._router = draft, draft.prose, draft.router
-        self._shortcut = shortcut
+        self._shortcut, shortcut.note_usage = shortcut, self._note_counts
         self._counts: dict[str, int] = {}
         self._timed: dict[str, int] = {}
         self._details = ReasoningDetails(draft)

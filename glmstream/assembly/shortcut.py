@@ -7,16 +7,20 @@ path. The property test in `fuzz/test_shortcut.py` holds the two equal.
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from orjson import JSONDecodeError, loads
 
 from glmstream.core import Event, Limits
 
 Deliver = Callable[[str, list[Event]], None]
+_MatchEnd = Callable[[bytes, int], re.Match[bytes] | None]
 
 _REACH = 4096  # Bounds each search. A longer string gains little from the shortcut.
-# What may differ besides the string: the padding with which OpenAI and Anthropic hide its length.
-_match_end = re.compile(rb'(?:,"obfuscation":"\w{0,99}+")? {0,99}+\}\r?\n\r?\n').match
+# An event's end may differ too: OpenAI and Anthropic pad it, and some hosts keep a running count.
+_match_padded = re.compile(rb'(?:,"obfuscation":"\w{0,99}+")? {0,99}+\}\r?\n\r?\n').match
+_match_counted = re.compile(rb',"usage":(\{[^\r\n]{0,999}\})\}\r?\n\r?\n').match
 _match_fields = re.compile(rb"(?:event: ?\w++\r?\n)?data: ?").fullmatch
 _match_value = re.compile(rb': ?("(?:[^"\\]++|\\.)*+")').match
 
@@ -24,18 +28,20 @@ _match_value = re.compile(rb': ?("(?:[^"\\]++|\\.)*+")').match
 class Shortcut:
     """The bytes around the last event's text, and what took that text."""
 
-    __slots__ = ("_frame", "_limits", "_offer", "chunks")
+    __slots__ = ("_frame", "_limits", "_offer", "chunks", "note_usage")
 
     def __init__(self, limits: Limits) -> None:
         self.chunks = 0
         """How many the turn has had, by either path."""
+        self.note_usage: Callable[[Any], None] = lambda _: None
+        """What takes a chunk's `usage`, in a dialect that has it there."""
         self._limits = limits
         self.forget()
 
     def forget(self) -> None:
         """A chunk is taking the full path, and may change what the last one would now mean."""
         self._offer: tuple[bytes, str, Deliver, str, bytes] | None = None
-        self._frame: tuple[bytes, bytes, bytes, Deliver] | None = None
+        self._frame: tuple[bytes, bytes, bytes, _MatchEnd, Deliver] | None = None
 
     def learn(
         self, payload: bytes, key: str, deliver: Deliver, twin: str = "", like: bytes = b""
@@ -57,25 +63,22 @@ class Shortcut:
             return
         if like:
             event, payload = event[:start] + like + event[start + len(payload) :], like
-        stop = start + len(payload) - 1  # At the last brace.
-        if (padding := event.rfind(b',"obfuscation":')) > 0:
-            stop = padding
-        stem = event[:stop].rstrip(b" ")
-        end, string = _match_end(event, len(stem)), _string_under(key, stem)
-        if not (end and end.end() == len(event) and string):
+        found = _stem_of(event, start + len(payload) - 1)
+        if not (found and (string := _string_under(key, stem := found[0]))):
             return
         if not twin:
-            self._frame = stem[: string.start(1) + 1], stem[string.end() - 1 :], b"", deliver
+            before, after = stem[: string.start(1) + 1], stem[string.end() - 1 :]
+            self._frame = before, after, b"", found[1], deliver
         elif (other := _string_under(twin, stem)) and other[1] == string[1]:
             (opens, closes), (opens_again, closes_again) = sorted([string.span(1), other.span(1)])
             between = stem[closes - 1 : opens_again]
-            self._frame = stem[: opens + 1], between, stem[closes_again:], deliver
+            self._frame = stem[: opens + 1], between, stem[closes_again:], found[1], deliver
 
     def take(self, data: bytes, at: int, out: list[Event]) -> int:
         """Deliver the look-alike events that begin at `at`. Returns where they end."""
         if not self._frame:
             return at
-        before, after, after_twin, deliver = self._frame
+        before, after, after_twin, match_end, deliver = self._frame
         while data.startswith(before, at) and self.chunks < self._limits.max_chunks:
             start = at + len(before)
             if (stop := data.find(after, start, start + _REACH)) <= start:
@@ -86,10 +89,12 @@ class Shortcut:
                 if not data.startswith(rest := string + after_twin, stop):
                     break
                 stop += len(rest)
-            if not (end := _match_end(data, stop)):
+            if not (end := match_end(data, stop)):
                 break
             try:
                 text = loads(string)  # It refuses a bare quote or line end, and bad UTF-8.
+                if end.lastindex:
+                    self.note_usage(loads(end[1]))
             except JSONDecodeError:
                 break
             self.chunks += 1
@@ -97,6 +102,19 @@ class Shortcut:
             if (at := end.end()) == len(data):
                 break
         return at
+
+
+def _stem_of(event: bytes, last_brace: int) -> tuple[bytes, _MatchEnd] | None:
+    """`event` without the end that may differ, and what matches such an end."""
+    at = event.find(b',"usage":{')
+    if at > 0 and event.count(b'"usage"') == 1 and (end := _match_counted(event, at)):
+        with suppress(JSONDecodeError):  # Unless it is whole, it is not the chunk's last value.
+            loads(end[1])
+            return (event[:at], _match_counted) if end.end() == len(event) else None
+    at = event.rfind(b',"obfuscation":')
+    stem = event[: at if at > 0 else last_brace].rstrip(b" ")
+    end = _match_padded(event, len(stem))
+    return (stem, _match_padded) if end and end.end() == len(event) else None
 
 
 def _string_under(key: str, text: bytes) -> re.Match[bytes] | None:
