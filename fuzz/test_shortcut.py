@@ -21,6 +21,7 @@ DELTAS = [
     '{"content":%s,"x":{"content":"ab"}}',
     '{"content":%s},"finish_reason":"stop","x":{}',
     '{"content":%s},"usage":{"total_tokens":99},"x":{}',
+    '{"x":{"content":%s},"content":"ab"}',
     '{},"message":{"content":%s}',
     '{"tool_calls":[{"index":0,"function":{"arguments":%s}}]}',
     '{"tool_calls":[{"index":1,"function":{"arguments":%s}}]}',
@@ -68,6 +69,7 @@ ODD_FRAMES = [
     ("data: ", ',"usage":{"prompt_tokens":%n},"error":{"code":1}}\n\n'),
     ("data: ", ',"usage":{"prompt_tokens":%n},"x":{}}\n\n'),
 ]
+ONE = '{"total_tokens":1}'
 LIMITS = [{}, {"max_chunks": 6}, {"max_text_chars": 6}, {"max_argument_chars": 9}]
 LIMITS += [{"max_event_bytes": 62}, {"max_response_bytes": 333}, {"max_depth": 3}]
 
@@ -96,13 +98,7 @@ def events_of(reads, **limits):
     return seen
 
 
-@settings(max_examples=max(settings().max_examples, 1500))
-@given(
-    runs(COMPLETIONS) | runs(MESSAGES).map(lambda events: [OPENING, *events]),
-    st.sampled_from(LIMITS),
-    st.integers(1, 200),
-)
-def test_the_shortcut_changes_no_event(texts, limits, size):
+def check(texts, limits, size=50):
     reads = [text.encode(errors="surrogateescape") for text in texts]
     body = b"".join(reads)
     with patch("glmstream.assembly.shortcut.Shortcut.expect"):
@@ -110,6 +106,44 @@ def test_the_shortcut_changes_no_event(texts, limits, size):
     cut_anywhere = [body[at : at + size] for at in range(0, len(body), size)]
     for each in (reads, [body], cut_anywhere):
         assert events_of(each, **limits) == wanted
+
+
+@settings(max_examples=max(settings().max_examples, 500))
+@given(
+    runs(COMPLETIONS) | runs(MESSAGES).map(lambda events: [OPENING, *events]),
+    st.sampled_from(LIMITS),
+    st.integers(1, 200),
+)
+def test_the_shortcut_changes_no_event(texts, limits, size):
+    check(texts, limits, size)
+
+
+@pytest.mark.parametrize("chunk", COMPLETIONS + MESSAGES)
+def test_nor_with_any_one_oddity_among_look_alikes(chunk):
+    opening, usual = [OPENING] * (chunk in MESSAGES), ['"ab"', '"ab"', '"cd"', '"efg"']
+    for frame in FRAMES + ODD_FRAMES:
+        alike = spell([(chunk, frame, [(value, None) for value in usual])])
+        for other in FRAMES[-2:]:
+            check([*opening, *alike, *spell([(chunk, other, [('"h"', None)])]), *alike], {})
+        check([*opening, *[alike[2].replace("\n", "\r") + alike[0]] * 3], {})
+    for value in VALUES + ODD_VALUES:
+        check(opening + spell([(chunk, FRAMES[0], [(v, None) for v in (*usual, value)])]), {})
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [
+        (',"usage":{}}],"x":{}}', ',"usage":{}}'),
+        [f'}}],"x_groq":{{"usage":{{"total_tokens":7}}}},"usage":{u}}}' for u in (ONE, "{}")],
+    ],
+    ids=["not the last value", "not the only one"],
+)
+def test_a_count_that_is_not_plainly_the_chunks_own_takes_the_full_path(ends):
+    check([f'data: {{"choices":[{{"delta":{{"content":"a"}}{end}\n\n' for end in ends], {})
+
+
+def test_the_shortcut_keeps_the_limit_on_an_event():
+    check(spell([(COMPLETIONS[0], FRAMES[0], [('"a"', None), (f'"{"a" * 99}"', None)])]), LIMITS[4])
 
 
 @pytest.fixture

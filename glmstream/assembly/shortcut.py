@@ -69,7 +69,7 @@ class Shortcut:
         if not twin:
             before, after = stem[: string.start(1) + 1], stem[string.end() - 1 :]
             self._frame = before, after, b"", found[1], deliver
-        elif (other := _string_under(twin, stem)) and other[1] == string[1]:
+        elif other := _string_under(twin, stem):
             (opens, closes), (opens_again, closes_again) = sorted([string.span(1), other.span(1)])
             between = stem[closes - 1 : opens_again]
             self._frame = stem[: opens + 1], between, stem[closes_again:], found[1], deliver
