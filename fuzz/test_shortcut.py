@@ -69,6 +69,7 @@ ODD_FRAMES = [
     ("data: ", ',"usage":{"prompt_tokens":%n},"error":{"code":1}}\n\n'),
     ("data: ", ',"usage":{"prompt_tokens":%n},"x":{}}\n\n'),
 ]
+THOUGHT = 'data: {"choices":[{"delta":{"reasoning":"a"}}]}\r\r'
 ONE = '{"total_tokens":1}'
 LIMITS = [{}, {"max_chunks": 6}, {"max_text_chars": 6}, {"max_argument_chars": 9}]
 LIMITS += [{"max_event_bytes": 62}, {"max_response_bytes": 333}, {"max_depth": 3}]
@@ -125,7 +126,7 @@ def test_nor_with_any_one_oddity_among_look_alikes(chunk):
         alike = spell([(chunk, frame, [(value, None) for value in usual])])
         for other in FRAMES[-2:]:
             check([*opening, *alike, *spell([(chunk, other, [('"h"', None)])]), *alike], {})
-        check([*opening, *[alike[2].replace("\n", "\r") + alike[0]] * 3], {})
+        check([*opening, *[THOUGHT + alike[0]] * 3], {})
     for value in VALUES + ODD_VALUES:
         check(opening + spell([(chunk, FRAMES[0], [(v, None) for v in (*usual, value)])]), {})
 

@@ -32,8 +32,10 @@ _FRAMING_ALLOWANCE = 2**20  # For field names and comments, which are no part of
 _EAGER_TRIES, _LAZY_INTERVAL, _BULK_BYTES = 8, 16, 4096
 _find_blank_line = re.compile(rb"\n\r?\n").search
 # An SSE parser skips a line that it does not know. Two kinds must not go unnoticed: older
-# llama.cpp's `error:` field, and a chunk that has other output in front of it.
-_find_skipped = re.compile(rb"\n(?!data:)(?:error: ([^\n]++)|([^\n]*?)data: ?\{)").search
+# llama.cpp's `error:` field, and a chunk that has other output in front of it, or within `data:`.
+_find_skipped = re.compile(
+    rb'\n(?!data:)(?:error: ([^\n]++)|([^\n]*?)(?:data: ?\{|"delta" ?:))'
+).search
 
 
 def json_or_text(body: bytes) -> Any:

@@ -5,6 +5,7 @@ import gc
 import http.client
 import itertools
 import json
+from contextlib import suppress
 
 import aiohttp
 import httpx
@@ -221,3 +222,10 @@ def test_an_abandoned_iterator_is_collected_quietly(in_a_loop, caplog):
 
 def test_a_whole_body_needs_no_list_around_it():
     assert text_of(iter_events(BODY)) == TEXT
+
+
+def test_wherever_curls_meter_lands_no_text_is_lost_unnoticed():
+    body = say("1") + say("25") + say("0") + finish() + DONE
+    for at in range(len(say("1")), len(body)):
+        with suppress(StreamInterruptedError):
+            assert text_of(iter_events(body[:at] + b"\r100 412 --:--:--" + body[at:])) == "1250"
