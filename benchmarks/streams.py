@@ -1,12 +1,13 @@
 """Many live streams on one core, over loopback, with default settings."""
 
 import asyncio
+import gc
 import statistics
 import time
 from functools import partial
 from itertools import product
 
-from benchmarks.harness import MESSAGES, MODEL, table
+from benchmarks.harness import MESSAGES, MODEL, settled_heap, table
 from benchmarks.paced import CHUNKS, in_process, server_process, upstream
 
 SIZES, ROUNDS = (100, 500), 3
@@ -62,12 +63,12 @@ CLIENTS = {
 async def _wave(make, url, size):
     """Microseconds of CPU per chunk, with the streams starting over one second."""
     one, close = make(url)
-    await one()
 
     async def later(number):
         await asyncio.sleep(number / size)
         return await one()
 
+    gc.collect()
     began = time.process_time()
     assert await asyncio.gather(*map(later, range(size))) == [CHUNKS] * size
     cost = (time.process_time() - began) / size / CHUNKS * 1e6
@@ -75,16 +76,23 @@ async def _wave(make, url, size):
     return cost
 
 
-def _measure(*arguments):
-    return asyncio.run(_wave(*arguments))
+async def _race(url):
+    await asyncio.gather(*(_wave(make, url, 1) for make in CLIENTS.values()))  # Lazy imports.
+    costs = {(name, size): [] for size in SIZES for name in CLIENTS}
+    with settled_heap():
+        for _ in range(ROUNDS):
+            for (name, size), samples in costs.items():
+                samples.append(await _wave(CLIENTS[name], url, size))
+    return costs
+
+
+def _measure(url):
+    return asyncio.run(_race(url))
 
 
 def main():
-    costs = {(name, size): [] for name in CLIENTS for size in SIZES}
     with server_process(1, upstream) as (url, _):
-        for _ in range(ROUNDS):
-            for (name, size), samples in costs.items():
-                samples.append(in_process(0, _measure, CLIENTS[name], url, size))
+        costs = in_process(0, _measure, url)
     median = {key: statistics.median(samples) for key, samples in costs.items()}
     rows = [[name] for name in CLIENTS]
     for row, size in product(rows, SIZES):
