@@ -19,7 +19,7 @@ _MatchEnd = Callable[[bytes, int], re.Match[bytes] | None]
 
 _REACH = 4096  # Bounds each search. A longer string gains little from the shortcut.
 # An event's end may differ too: OpenAI and Anthropic pad it, and some hosts keep a running count.
-_match_padded = re.compile(rb'(?:,"obfuscation":"\w{0,99}+")? {0,99}+\}\r?\n\r?\n').match
+_match_padded = re.compile(rb'\}\n\n|(?:,"obfuscation":"\w{0,99}+")? {0,99}+\}\r?\n\r?\n').match
 _match_counted = re.compile(rb',"usage":(\{[^\r\n]{0,999}\})\}\r?\n\r?\n').match
 _match_fields = re.compile(rb"(?:event: ?\w++\r?\n)?data: ?").fullmatch
 _match_value = re.compile(rb': ?("(?:[^"\\]++|\\.)*+")').match
