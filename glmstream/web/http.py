@@ -1,8 +1,9 @@
 """Reading requests and writing plain responses, for every app in this package."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
 from uuid import UUID
 
 from pydantic_core import from_json
@@ -14,6 +15,7 @@ from starlette.types import Message, Receive, Scope
 from glmstream.core import dumps
 from glmstream.frontends import RequestError
 
+T = TypeVar("T")
 User = str | int | UUID
 MAX_VALUES = 500_000
 """Parsed, a value takes up to thirty times its bytes, so a body's size alone bounds nothing."""
@@ -97,8 +99,29 @@ def with_body(scope: Scope, body: bytes) -> Request:
     return Request(scope, receive)
 
 
-async def disconnected(receive: Receive) -> None:
-    """Wait until the client has gone."""
+async def attended(
+    work: Coroutine[Any, Any, T],
+    receive: Receive,
+    beat: Callable[[], Awaitable[None]] | None = None,
+    seconds: float | None = None,
+) -> T | None:
+    """The result of `work`, or None if the client goes first. Awaits `beat` every `seconds`."""
+    working = asyncio.create_task(work)
+    tasks = (working, asyncio.create_task(_disconnected(receive)))
+    try:
+        while True:
+            done, _ = await asyncio.wait(tasks, timeout=seconds, return_when="FIRST_COMPLETED")
+            if done:
+                return working.result() if working.done() else None
+            if beat:
+                await beat()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _disconnected(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
 

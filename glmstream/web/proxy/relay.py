@@ -3,9 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -13,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from glmstream.agent import judge
 from glmstream.client import AsyncClient, retry_delay
 from glmstream.core import ConfigurationError, Failure, Turn, excerpt
-from glmstream.web.http import disconnected
+from glmstream.web.http import attended
 from glmstream.web.proxy.answers import Answer, StreamedAnswer, WholeAnswer
 from glmstream.web.proxy.request import Question
 
@@ -32,28 +30,12 @@ class Relay(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the response."""
         answer = (StreamedAnswer if self._question.stream else WholeAnswer)(self._question, send)
-        asking = asyncio.create_task(self._ask(answer))
-        tasks = (asking, asyncio.create_task(disconnected(receive)))
-        try:
-            with suppress(OSError):  # How some servers say that the caller has gone.
-                while not await self._wait_a_beat(tasks):
-                    await answer.beat()
-                if not asking.done():
-                    return
-                if isinstance(ending := asking.result(), Turn):
-                    await answer.succeed(ending)
-                else:
-                    await answer.fail(ending)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _wait_a_beat(self, tasks: Iterable[asyncio.Task[Any]]) -> bool:
-        done, _ = await asyncio.wait(
-            tasks, timeout=self._heartbeat_seconds, return_when=asyncio.FIRST_COMPLETED
-        )
-        return bool(done)
+        with suppress(OSError):  # How some servers say that the caller has gone.
+            match await attended(self._ask(answer), receive, answer.beat, self._heartbeat_seconds):
+                case Turn() as turn:
+                    await answer.succeed(turn)
+                case Failure() as failure:
+                    await answer.fail(failure)
 
     async def _ask(self, answer: Answer) -> Turn | Failure:
         """The turn to pass on, or why there is none."""

@@ -1,6 +1,5 @@
 """The agent as a model of OpenAI's API. Here a closed connection is a Stop."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
@@ -17,7 +16,7 @@ from glmstream.core import Event, RunFinished, RunResult, Transcript, new_id
 from glmstream.frontends import ChatRequest, RequestError, Round, completions, openai
 from glmstream.web.chats import Chat, key_of, owner_key
 from glmstream.web.hosting import Host, logger
-from glmstream.web.http import User, disconnected, json_response
+from glmstream.web.http import User, attended, json_response
 from glmstream.web.routes.backend import Backend
 
 Batches = AsyncGenerator[list[Event], None]
@@ -66,7 +65,7 @@ async def _complete(backend: Backend, connection: Request, send: Send) -> None:
         if posted.stream:
             encoder = openai.encoder_for(posted, so_far, completion, backend.error_text)
             response = backend.stream(batches, encoder, openai.HEADERS)
-        elif result := await _result(batches, connection.receive):
+        elif result := await attended(_result(batches), connection.receive):
             response = _whole(result, posted, completion, backend)
         else:
             return
@@ -149,22 +148,11 @@ async def _task(
         await settings.store.release(*lease)
 
 
-async def _result(batches: Batches, receive: Receive) -> RunResult | None:
-    """The run's result, unless the caller leaves first."""
-
-    async def last() -> Event:
-        async with aclosing(batches):
-            return [batch[-1] async for batch in batches][-1]
-
-    tasks = (reading := asyncio.create_task(last())), asyncio.create_task(disconnected(receive))
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        ending = reading.result() if reading.done() else None
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-    return ending.result if isinstance(ending, RunFinished) else None
+async def _result(batches: Batches) -> RunResult:
+    async for batch in batches:
+        last = batch[-1]
+    assert isinstance(last, RunFinished)
+    return last.result
 
 
 def _whole(

@@ -1,8 +1,8 @@
 """A run's events as a response."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 from starlette.responses import Response
@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from glmstream.core import Event
 from glmstream.frontends import BaseEncoder, broken_off
 from glmstream.web.hosting import logger
-from glmstream.web.http import disconnected
+from glmstream.web.http import attended
 
 
 class EventResponse(Response):
@@ -32,25 +32,10 @@ class EventResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the response."""
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        pump = asyncio.create_task(self._pump(send))
-        tasks = (pump, asyncio.create_task(disconnected(receive)))
-        try:
-            with suppress(OSError):  # How some servers say that the browser has gone.
-                while not await self._wait_a_beat(tasks):
-                    await send(_body(b": keep-alive\n\n"))
-                if pump.done():
-                    pump.result()
-                    await send({"type": "http.response.body"})
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _wait_a_beat(self, tasks: Iterable[asyncio.Task[None]]) -> bool:
-        done, _ = await asyncio.wait(
-            tasks, timeout=self._heartbeat_seconds, return_when=asyncio.FIRST_COMPLETED
-        )
-        return bool(done)
+        beat = partial(send, _body(b": keep-alive\n\n"))
+        with suppress(OSError):  # How some servers say that the browser has gone.
+            await attended(self._pump(send), receive, beat, self._heartbeat_seconds)
+            await send({"type": "http.response.body"})
 
     async def _pump(self, send: Send) -> None:
         encode = self._encoder.encode
