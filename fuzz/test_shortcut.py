@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glmstream import ContentDelta, GLMStreamError, Limits, iter_events
+from glmstream import Assembler, ContentDelta, GLMStreamError, Limits, iter_events
 
 DELTAS = [
     '{"content":%s}',
@@ -102,7 +102,7 @@ def events_of(reads, **limits):
 def check(texts, limits, size=50):
     reads = [text.encode(errors="surrogateescape") for text in texts]
     body = b"".join(reads)
-    with patch("glmstream.assembly.shortcut.Shortcut.expect"):
+    with patch("glmstream.assembly.shortcut.Shortcut.learn"):
         wanted = events_of([body], **limits)
     cut_anywhere = [body[at : at + size] for at in range(0, len(body), size)]
     for each in (reads, [body], cut_anywhere):
@@ -202,7 +202,7 @@ def test_a_calls_fragments_are_expected_to_look_like_the_last_calls(parsed):
 )
 def test_no_fragment_is_expected_that_could_mean_something_else(fragment, opening):
     body = calls_with(fragment, opening)
-    with patch("glmstream.assembly.shortcut.Shortcut.expect"):
+    with patch("glmstream.assembly.shortcut.Shortcut.learn"):
         wanted = events_of([body])
     assert events_of([body]) == wanted
 
@@ -218,3 +218,9 @@ def test_a_running_count_takes_the_shortcut_and_is_kept(parsed):
     event = 'data: {"choices":[{"delta":{"content":"a"}}],"usage":{"total_tokens":%d}}\n\n'
     turn = events_of((event % n).encode() for n in range(100))[-1].turn
     assert (turn.content, turn.usage.total_tokens, len(parsed)) == ("a" * 100, 99, 1)
+
+
+def test_payloads_that_were_framed_elsewhere_are_parsed_whole_only_once(parsed):
+    assembler, payload = Assembler(), b'{"choices":[{"delta":{"content":"%d"}}]}'
+    texts = [event.text for n in range(100) for event in assembler.feed(payload % n)]
+    assert (texts, len(parsed)) == ([*map(str, range(100))], 1)

@@ -86,7 +86,6 @@ class Assembler:
         if self.ended:
             return out
         limits, shortcut = self._limits, self._shortcut
-        shortcut.forget()
         try:
             shortcut.chunks += 1
             if shortcut.chunks > limits.max_chunks:
@@ -95,7 +94,8 @@ class Assembler:
                 self._read_object(chunk, out)
             elif len(chunk) > limits.max_event_bytes:
                 raise past(limits, "max_event_bytes")
-            else:
+            elif not (type(chunk) is bytes and shortcut.take_payload(chunk, out)):
+                shortcut.forget()
                 try:
                     parsed = loads(chunk)
                 except JSONDecodeError:
@@ -132,6 +132,7 @@ class Assembler:
         self._draft.ending.fail(failure)
 
     def _read_object(self, chunk: object, out: list[Event]) -> None:
+        self._shortcut.forget()
         self._draft.prose.may_split_pairs = True
         self._draft.ending.last_event = ""  # SDKs keep `[DONE]`.
         self._read(None if chunk is None else wire.from_sdk(chunk), None, out)

@@ -2,7 +2,8 @@
 
 Such an event means what that one meant, so it needs neither framing nor decoding: only the string
 is parsed, and it goes where the last one went. Any other event, and any doubt, takes the one full
-path. The property test in `fuzz/test_shortcut.py` holds the two equal.
+path. A payload that was framed elsewhere can still skip the decoding.
+The property test in `fuzz/test_shortcut.py` holds the two equal.
 """
 
 import re
@@ -18,6 +19,7 @@ Deliver = Callable[[str, list[Event]], None]
 _MatchEnd = Callable[[bytes, int], re.Match[bytes] | None]
 
 _REACH = 4096  # Bounds each search. A longer string gains little from the shortcut.
+_EAGER_TRIES, _LAZY_INTERVAL = 4, 16  # Some servers vary every chunk's envelope.
 # An event's end may differ too: OpenAI and Anthropic pad it, and some hosts keep a running count.
 _match_padded = re.compile(rb'\}\n\n|(?:,"obfuscation":"\w{0,99}+")? {0,99}+\}\r?\n\r?\n').match
 _match_counted = re.compile(rb',"usage":(\{[^\r\n]{0,999}\})\}\r?\n\r?\n').match
@@ -28,7 +30,7 @@ _match_value = re.compile(rb': ?("(?:[^"\\]++|\\.)*+")').match
 class Shortcut:
     """The bytes around the last event's text, and what took that text."""
 
-    __slots__ = ("_frame", "_limits", "_offer", "chunks", "note_usage")
+    __slots__ = ("_frame", "_limits", "_misses", "_offer", "_payload_frame", "chunks", "note_usage")
 
     def __init__(self, limits: Limits) -> None:
         self.chunks = 0
@@ -36,12 +38,14 @@ class Shortcut:
         self.note_usage: Callable[[Any], None] = lambda _: None
         """What takes a chunk's `usage`, in a dialect that has it there."""
         self._limits = limits
+        self._misses = 0
         self.forget()
 
     def forget(self) -> None:
         """A chunk is taking the full path, and may change what the last one would now mean."""
         self._offer: tuple[bytes, str, Deliver, str, bytes] | None = None
         self._frame: tuple[bytes, bytes, bytes, _MatchEnd, Deliver] | None = None
+        self._payload_frame: tuple[bytes, bytes] | None = None
 
     def learn(
         self, payload: bytes, key: str, deliver: Deliver, twin: str = "", like: bytes = b""
@@ -102,6 +106,30 @@ class Shortcut:
             if (at := end.end()) == len(data):
                 break
         return at
+
+    def take_payload(self, payload: bytes, out: list[Event]) -> bool:
+        """Deliver one look-alike chunk that has no framing. False if it is none."""
+        if not self._offer:
+            return False
+        last, key, deliver, twin, like = self._offer
+        if not self._payload_frame:
+            self._misses += 1
+            is_trying = self._misses <= _EAGER_TRIES or not self._misses % _LAZY_INTERVAL
+            if twin or like or not (is_trying and (string := _string_under(key, last))):
+                return False
+            self._payload_frame = last[: string.start(1)], last[string.end() :]
+        before, after = self._payload_frame
+        if not (payload.startswith(before) and payload.endswith(after)):
+            return False
+        try:
+            text = loads(payload[len(before) : -len(after)])
+        except JSONDecodeError:
+            return False
+        if not (text and type(text) is str):
+            return False
+        self._misses, self._offer = 0, (payload, key, deliver, twin, like)
+        deliver(text, out)
+        return True
 
 
 def _stem_of(event: bytes, last_brace: int) -> tuple[bytes, _MatchEnd] | None:
