@@ -1,7 +1,5 @@
 """One tool call, from its first fragment to its verdict."""
 
-import json
-
 from glmstream.assembly.arguments import JSON_SPACE, Arguments, BadArguments, parse, recover
 from glmstream.assembly.deltas import tool_call_delta
 from glmstream.assembly.halt import past
@@ -9,6 +7,7 @@ from glmstream.assembly.preview import Preview
 from glmstream.assembly.prose import Prose
 from glmstream.assembly.scanner import Scanner
 from glmstream.assembly.surrogates import PairJoiner
+from glmstream.assembly.wire import spell
 from glmstream.core import (
     Event,
     Limits,
@@ -78,7 +77,7 @@ class Call:
         if not isinstance(value, dict):
             self.fault = "the arguments are not a JSON object"
         self._came_as_object = True
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return spell(value)
 
     def add(self, fragment: str, out: list[Event]) -> None:
         """Take a piece of the arguments."""

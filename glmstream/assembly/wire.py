@@ -12,18 +12,39 @@ Chunk = dict[str, Any]
 Payload = str | bytes | None
 """A chunk's text, if it was orjson that parsed it."""
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class _Spelt(float):
+    """A number that remembers its digits, of which a float holds only so many."""
+
+    def __init__(self, digits: str) -> None:
+        self.digits = digits
+
 
 def parse_exactly(payload: str | bytes) -> Any:
-    """Parse what orjson refuses (half a surrogate pair) or rounds (integers past 64 bits)."""
+    """Parse what orjson refuses (half a surrogate pair) or rounds (long numbers)."""
     try:
         text = payload if isinstance(payload, str) else payload.decode()
-        return json.loads(text, object_pairs_hook=_spoil_conflicts, strict=False)
+        return json.loads(
+            text, object_pairs_hook=_spoil_conflicts, parse_float=_Spelt, strict=False
+        )
     except UnicodeDecodeError:
         raise unreadable("it is not UTF-8") from None
     except (ValueError, RecursionError):
         if "\n{" in text or "\n[DONE]" in text:
             raise unreadable("events must be separated by a blank line") from None
         raise unreadable(f"it is not JSON ({excerpt(text, 80)})") from None
+
+
+def spell(value: Any) -> str:
+    """A value as compact JSON, with the digits that `parse_exactly` read."""
+    if isinstance(value, dict):
+        pairs = (f"{spell(str(key))}:{spell(item)}" for key, item in value.items())
+        return f"{{{','.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(spell, value))}]"
+    return value.digits if isinstance(value, _Spelt) else _encode(value)
 
 
 def _spoil_conflicts(pairs: list[tuple[str, Any]]) -> Chunk:
@@ -70,4 +91,4 @@ def count_at(holder: Any, *path: str) -> int | None:
 
 def count_of(value: Any) -> int | None:
     """A token count, if it can be believed."""
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+    return int(value) if type(value) in (int, float, _Spelt) and 0 <= value < 2**53 else None

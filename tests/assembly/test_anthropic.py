@@ -10,8 +10,10 @@ from fuzz.wire import (
     BEGIN,
     DONE,
     STOP,
+    call,
     close,
     conclude,
+    end,
     extend,
     prose_block,
     say,
@@ -230,3 +232,17 @@ def without_nulls(value):
 def test_every_form_of_an_event_gives_the_same_turn():
     stream = [BEGIN, *THOUGHT, *HI, *F, *conclude()]
     assert fed(stream) == fed(map(json.dumps, stream)) == read_and_check(sse(stream))
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        [BEGIN, start(0, type="tool_use", id="a", name="f", input={"n": [0.25]}), conclude()],
+        [call(0, "a", "f", {"n": [0.25]}), end("tool_calls")],
+    ],
+    ids=["anthropic", "completions"],
+)
+def test_arguments_that_come_as_an_object_keep_the_models_digits(stream):
+    digits = "1234567890.12345678901234567890"
+    events = read_and_check(sse(stream).replace(b"0.25", digits.encode()))
+    assert events[-1].turn.tool_calls[0].text == f'{{"n":[{digits}]}}'
