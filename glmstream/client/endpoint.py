@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -63,6 +63,8 @@ def resolve(api_key: str | None, base_url: str | None, provider: str | Provider 
         )
     if not (key.isascii() and key.isprintable()):
         raise ConfigurationError("The API key has a character that no key has; copy it again.")
+    if not row.base_urls:
+        row = replace(row, server=base.netloc.decode())
     return Endpoint(row, _completed(base, DIALECTS[row.dialect].path), key)
 
 

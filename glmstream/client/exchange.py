@@ -257,7 +257,7 @@ class Exchange:
         assert turn is not None
         if turn.echo:
             turn = replace(
-                turn, echo=turn.echo | {"signed_by": self.settings.endpoint.provider.name}
+                turn, echo=turn.echo | {"signed_by": self.settings.endpoint.provider.signer}
             )
         if turn.error:
             turn = replace(turn, error=self._describe(turn.error))

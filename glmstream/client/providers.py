@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from glmstream.core import ConfigurationError, Message
+from glmstream.core import ConfigurationError, Message, digest
 
 _THINKING_TYPE = ("thinking.type", "enabled", "disabled")
 
@@ -51,12 +51,19 @@ class Provider:
     """Options that have another name here, or (None) that are not accepted."""
     throttles: tuple[str, ...] = ()
     """Error codes that mean something else on other hosts, and here only "slow down"."""
+    server: str = field(default="", repr=False, compare=False)
+    """Set by the client if the row names no host, since it may then stand for several."""
 
     def __post_init__(self) -> None:
         if self.dialect not in ("completions", "anthropic"):
             raise ConfigurationError("A provider's dialect is 'completions' or 'anthropic'.")
         if self.dialect == "anthropic" and not self.thinking:
             object.__setattr__(self, "thinking", _THINKING_TYPE)
+
+    @property
+    def signer(self) -> str:
+        """What `signed_by` calls this route. Browsers may see it, so it hides the server's name."""
+        return f"{self.name}@{digest(self.dialect, self.server)[:8]}" if self.server else self.name
 
     def streams_tools(self, model: str) -> bool:
         """Whether to ask this model for arguments in fragments."""

@@ -188,6 +188,21 @@ def test_any_route_takes_over_a_conversation_but_not_its_signatures(provider):
     assert not any(key in sent for key in ("signed_by", "thinking_blocks"))
 
 
+@pytest.mark.parametrize("provider", ["generic-anthropic", Provider(dialect="anthropic")])
+@pytest.mark.parametrize("host", ["one", "other"])
+def test_nor_do_signatures_travel_between_two_servers_of_one_row(provider, host):
+    fake = FakeGLM(LOOK, "Sunny.", "Bye.")
+    first, second = (
+        Agent("glm-5.3", [look], client=fake.async_client(provider=provider, base_url=url))
+        for url in ("http://one.invalid", f"http://{host}.invalid")
+    )
+    history = first.run_sync("Oslo?").messages
+    second.run_sync([*history, USER])
+    signature = history[1]["thinking_blocks"][0]["signature"]
+    assert (signature in str(fake.requests[-1])) == (host == "one")
+    assert "invalid" not in str(history)
+
+
 def test_the_history_is_the_same_in_both_dialects():
     def history(provider):
         messages = agent_on(FakeGLM(LOOK, "Sunny."), provider).run_sync("Oslo?").messages

@@ -37,7 +37,7 @@ def refuse(provider: Provider, option: str) -> Any:
 
 def is_own(provider: Provider, message: Message) -> bool:
     """Whether what `Turn.echo` put on this message may go there. Signatures do not travel."""
-    return bool(message.get("signed_by", provider.name) == provider.name)
+    return bool(message.get("signed_by", provider.signer) == provider.signer)
 
 
 def fitting_id(call_id: str, pattern: str) -> str:
