@@ -7,6 +7,8 @@ from typing import Any
 
 from glmstream.core import Failure, FailureKind, Message, Usage, dumps
 
+LONGEST_MODEL = 256
+"""Every chunk repeats the name that the caller gave."""
 _STATUS_OF_KIND: dict[FailureKind, int] = {
     "authentication": 401,
     "invalid_request": 400,

@@ -131,3 +131,10 @@ def test_usage(connect, stream):
     assert usage.prompt_tokens_details.cached_tokens == 8
     *_, last = chunks(sdk, stream_options={"include_usage": True})
     assert (last.choices, last.usage) == ([], usage)
+
+
+@pytest.mark.parametrize("choice", ["none", {"type": "function", "function": {"name": "weather"}}])
+def test_a_call_that_tool_choice_forbids_does_not_go_out(connect, stream, choice):
+    sdk = connect(*[Reply(calls=[PARIS, Call("delete", {})])] * 3)
+    with pytest.raises(openai.APIError, match="tool_choice forbids"):
+        ask(sdk, stream, tool_choice=choice)

@@ -72,5 +72,9 @@ def _fault(turn: Turn, question: Question) -> Failure | None:
     if turn.failed_calls:
         why = excerpt(turn.failed_calls[0].reason)
         return Failure("provider", f"The model made a broken call: {why}.", retryable=True)
+    if any(question.rules_out(call.name) for call in turn.tool_calls):
+        return Failure(
+            "provider", "The model made a call that tool_choice forbids.", retryable=True
+        )
     verdict = judge(turn, question.tool_names, must_call=question.must_call)
     return verdict.failure if verdict else None

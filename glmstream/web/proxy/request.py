@@ -6,8 +6,8 @@ from typing import Any, cast
 from pydantic import BaseModel, Field, ValidationError
 
 from glmstream.client import AsyncClient, AsyncStream, ModelOptions, Provider, forced_name
-from glmstream.core import ConfigurationError, Message
-from glmstream.frontends import RequestError
+from glmstream.core import Message
+from glmstream.frontends import RequestError, completions
 
 # The client knows each route's form of these. Any other field goes on as it came.
 _OPTIONS = (
@@ -39,6 +39,8 @@ class _Message(BaseModel):
 
 
 class _Tool(BaseModel):
+    custom: None = None
+    """A call to such a tool has free text for arguments, and would be left out of the answer."""
     function: _Function = _Function(name="")
     """Absent from the tools that the provider runs itself."""
 
@@ -46,7 +48,7 @@ class _Tool(BaseModel):
 class _Body(BaseModel, strict=True):
     """The parts that we read. The provider judges the rest."""
 
-    model: str
+    model: str = Field(max_length=completions.LONGEST_MODEL)
     messages: list[_Message] = Field(min_length=1)
     tools: list[_Tool] = []
     max_tokens: int | None = None
@@ -77,14 +79,16 @@ class Question:
         """Whether `tool_choice` rules out an answer in prose."""
         return bool(self.tools) and self.options.get("tool_choice") not in (None, "auto", "none")
 
+    def rules_out(self, name: str) -> bool:
+        """Whether `tool_choice` forbids a call. Callers rely on that, but Z.ai ignores it."""
+        choice = self.options.get("tool_choice")
+        return choice == "none" or forced_name(choice) not in (None, name)
+
     def put_to(self, client: AsyncClient) -> AsyncStream:
         """A new attempt, not yet sent. Raises `ConfigurationError` if it cannot be written."""
-        try:
-            return client.stream(
-                model=self.model, messages=self.messages, tools=self.tools, **self.options
-            )
-        except (KeyError, TypeError, AttributeError) as error:  # From deep in the caller's JSON.
-            raise ConfigurationError(f"A field is missing or malformed: {error}.") from None
+        return client.stream(
+            model=self.model, messages=self.messages, tools=self.tools, **self.options
+        )
 
 
 def parse_request(body: Any, provider: Provider) -> Question:
