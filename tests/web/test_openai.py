@@ -3,8 +3,9 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
+import httpx
 import openai
 import pytest
 from pydantic import BaseModel
@@ -65,7 +66,7 @@ def last_request(browser):
 
 
 def code_in(text):
-    return re.search("`approve ([0-9a-f]+)`", text)[1]
+    return re.search("`approve (call-[0-9a-f]+)`", text)[1]
 
 
 @asynccontextmanager
@@ -166,6 +167,74 @@ async def test_an_approval_with_a_condition_is_only_a_message(ann):
     assert ann.effects == []
 
 
+@either_chat
+async def test_a_message_in_place_of_an_approval_voids_it(ann, headers):
+    asking = await answer(ann, "refund o", headers=headers)
+    await answer(ann, "refund o", asking, "say o", headers=headers)
+    with pytest.raises(openai.ConflictError):
+        await answer(ann, "refund o", asking, f"approve {code_in(asking)}", headers=headers)
+    assert (ann.effects, await chat_ids(ann)) == ([], list(headers.values()))
+
+
+@pytest.mark.parametrize(
+    ("text", "headers"),
+    [
+        ("Approve 20270104", {}),
+        ("### Task: sum up order o", {}),
+        ("### Task:\nRespond to the user query using the provided context", OPEN_WEBUI),
+    ],
+)
+async def test_a_message_that_only_resembles_a_code_or_a_task_reaches_the_agent(ann, text, headers):
+    ann.backend.model.script.append(Reply("Done."))
+    assert await answer(ann, text, headers=headers) == "Done."
+    assert "tools" in last_request(ann)
+
+
+async def test_open_webui_choosing_among_its_own_tools_runs_none_of_ours(ann):
+    ann.backend.model.script.append(Reply("[]"))
+    messages = [{"role": "system", "content": "Available Tools: [{}]"}, *said("Query: note o")]
+    await sdk(ann).chat.completions.create(model="any", messages=messages, extra_headers=OPEN_WEBUI)
+    assert ("tools" in last_request(ann), await chat_ids(ann)) == (False, [])
+
+
+async def test_the_model_is_not_told_of_failed_attempts_or_of_our_questions(ann):
+    talk = ["refund,retry o", (await streamed(ann, "refund,retry o")).content]
+    talk.append(f"approve {code_in(talk[-1])}")
+    talk.append((await streamed(ann, *talk)).content)
+    assert "Void text" in talk[-1]
+    await answer(ann, *talk, "say o")
+    assert last_request(ann)["messages"][1]["content"] == "One moment.\n\nOne moment.\n\nAll done."
+
+
+@either_chat
+async def test_an_sdks_own_retry_repeats_no_write(ann, headers):
+    lost = []
+
+    async def lose_first_answer(response):
+        if not lost:
+            lost.append(await response.aread())
+            raise httpx.ReadTimeout("lost")
+
+    ann.event_hooks["response"].append(lose_first_answer)
+    with nullcontext() if headers else pytest.raises(openai.ConflictError, match="X-Chat-Id"):
+        await answer(ann, "note o", headers=headers)
+    assert (len(lost), ann.effects) == (1, ["note by ann"])
+
+
+async def test_a_chat_whose_last_message_was_rewritten_does_not_start_over(ann):
+    talk = ["lookup o", await answer(ann, "lookup o", headers=NAMED)]
+    await answer(ann, *talk, "say with-an-excerpt", headers=NAMED)
+    await answer(ann, *talk, "say plainly", "All done.", "say more", headers=NAMED)
+    sent = last_request(ann)["messages"]
+    assert [m["role"] for m in sent].count("tool") == 1
+    assert sent[-3:] == said("say plainly", "All done.", "say more")
+
+
+async def test_a_long_model_name_is_not_repeated_in_every_chunk(ann):
+    body = {"model": "x" * 100_000, "messages": said("say o"), "stream": True}
+    assert len((await ann.post("/v1/chat/completions", json=body)).content) < 10_000
+
+
 async def test_a_failure_is_a_masked_error_and_is_not_asked_again(ann):
     with pytest.raises(openai.APIError, match="broke off"):
         await streamed(ann, "fail o")
@@ -214,7 +283,9 @@ async def test_hanging_up_stops_the_run_after_its_write(launch, stream):
     ("prompt", "headers"),
     [
         ("note o", {"x-task": "title_generation"}),
+        ("approve call-0123abcd", {"x-task": "title_generation"}),
         ("### Task:\nGenerate a concise title", {}),
+        ("Your task is to reflect the speaker's likely facial expression: note o", {}),
         ("Provide a concise, 5-word-or-less title for the conversation, please", {}),
     ],
 )
@@ -263,7 +334,7 @@ async def test_arguments_too_long_for_the_dialog_are_shown_whole_and_unhidden(an
 
 async def test_open_webui_without_its_dialog_gets_a_code(ann):
     shown = await cards(ann, said("refund o"), tools=[])
-    assert (shown.dialogs, len(code_in(shown.texts[-1]))) == ([], 8)
+    assert (shown.dialogs, len(code_in(shown.texts[-1]))) == ([], len("call-") + 8)
 
 
 async def test_a_typed_output_is_the_content(tmp_path):

@@ -16,6 +16,7 @@ from glmstream.core import (
     digest,
     new_id,
 )
+from glmstream.frontends.completions import LONGEST_MODEL
 from glmstream.frontends.openai import wording
 from glmstream.frontends.request import (
     START,
@@ -29,8 +30,13 @@ from glmstream.frontends.request import (
 from glmstream.frontends.rounds import Round
 
 _UNNAMED = "completion-"
-_OPEN_WEBUI_TASK = "### Task:"
-_LIBRECHAT_TASK = "Provide a concise, 5-word-or-less title for the conversation"
+_OPEN_WEBUI_CHAT = "x-openwebui-chat-id"
+_TASK_PROMPTS = (
+    "Provide a concise, 5-word-or-less title for the conversation",  # LibreChat's.
+    "Available Tools: [",  # Open WebUI's: choosing its own tools, an emoji, merging answers.
+    "Your task is to reflect the speaker's likely facial expression",
+    "You have been provided with a set of responses from various models",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +52,8 @@ class Posted:
     """If no header names the chat, what does: it lasts one reply, and approval codes lead to it."""
     is_task: bool
     """Whether a UI wants a title or the like for itself."""
+    is_resent: bool
+    """Whether an SDK is trying again by itself, as after a timeout or a gateway's 504."""
     has_cards: bool
     has_dialog: bool
 
@@ -66,29 +74,36 @@ def parse_request(body: Any, headers: Mapping[str, str]) -> Posted:
                 raise RequestError("n must be 1: an agent's tools cannot run once for each choice.")
         case _:
             raise RequestError("Expected {model, messages}.")
-    open_webui = headers.get("x-openwebui-chat-id")
-    name = headers.get("x-chat-id") or open_webui
-    if decided := _dialog_answer(last) or _typed_answer(last):
+    stream, options = body.get("stream") is True, body.get("stream_options")
+    name = headers.get("x-chat-id") or headers.get(_OPEN_WEBUI_CHAT)
+    is_task = _is_task([*earlier, last], headers, stream)
+    if not is_task and (decided := _dialog_answer(last) or _typed_answer(last)):
         code, answer = decided
         chat_code = "" if name else code[: -wording.CODE_LENGTH]
         answers = {code.removeprefix(chat_code): answer}
         request = ChatRequest(name or _UNNAMED + chat_code, "decide", answers=answers)
     elif last.get("role") == "user":
-        chat_code = "" if name else new_id()[: wording.CODE_LENGTH]
+        chat_code = "" if name else _chat_code(earlier)
         request = _message_request(name or _UNNAMED + chat_code, earlier, last)
     else:
         raise RequestError("The last message must be the user's. Tools run on the server.")
-    stream, options = body.get("stream") is True, body.get("stream_options")
     return Posted(
         request,
-        str(body.get("model") or ""),
+        str(body.get("model") or "")[:LONGEST_MODEL],
         stream,
         isinstance(options, dict) and options.get("include_usage") is True,
         chat_code,
-        is_task=not decided and _is_task(headers.get("x-task"), _text(last), stream),
-        has_cards=bool(open_webui),
+        is_task,
+        is_resent=headers.get("x-stainless-retry-count", "0") != "0",
+        has_cards=bool(headers.get(_OPEN_WEBUI_CHAT)),
         has_dialog=wording.ASK_USER in _tool_names(body.get("tools")),
     )
+
+
+def _chat_code(earlier: list[Message]) -> str:
+    """A message in place of an approval goes to the chat that waits, and so voids that."""
+    waiting = wording.chat_code_in(_text(earlier[-1])) if earlier else None
+    return waiting or new_id()[: wording.CODE_LENGTH]
 
 
 def _message_request(chat_id: str, earlier: list[Message], last: Message) -> ChatRequest:
@@ -169,11 +184,16 @@ def _dialog_answer(message: Message) -> tuple[str, Answer] | None:
     return token, Answer(False)
 
 
-def _is_task(header: str | None, text: str, stream: bool) -> bool:
+def _is_task(messages: list[Message], headers: Mapping[str, str], stream: bool) -> bool:
     """Unless the UI has been set up to say, its stock prompts give it away."""
-    if header is not None:
-        return bool(header)
-    return text.startswith(_LIBRECHAT_TASK) or (text.startswith(_OPEN_WEBUI_TASK) and not stream)
+    if "x-task" in headers:
+        return bool(headers["x-task"])
+    text = _text(messages[-1])
+    # Most of Open WebUI's tasks begin so, but so does a user's question about a file.
+    if text.startswith("### Task:") and "Respond to the user query" not in text[:50]:
+        return not stream and ("<chat_history>" in text or _OPEN_WEBUI_CHAT in headers)
+    system = _text(messages[0]) if messages[0].get("role") == "system" else ""
+    return text.startswith(_TASK_PROMPTS) or system.startswith(_TASK_PROMPTS)
 
 
 def _tool_names(tools: Any) -> Iterator[str]:

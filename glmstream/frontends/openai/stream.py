@@ -25,7 +25,7 @@ from glmstream.frontends.completions import Completion
 from glmstream.frontends.encoder import ErrorText, masked
 from glmstream.frontends.native import public
 from glmstream.frontends.openai.request import Posted
-from glmstream.frontends.openai.wording import how_to_answer, line, literal, request_for
+from glmstream.frontends.openai.wording import how_to_answer, line, literal, request_for, withdrawal
 from glmstream.frontends.translator import Chunk, Part, Translator
 from glmstream.tools import jsonable, legal_name
 
@@ -93,7 +93,7 @@ class TextEncoder(Translator):
 
     def _discard_turn(self) -> None:
         if "content" in self._shown:
-            self._write(line("**That attempt failed. Ignore what it says above.**") + "---\n\n")
+            self._write(withdrawal())
         self._shown.clear()
 
     def _release(self, call: ToolCall) -> None: ...

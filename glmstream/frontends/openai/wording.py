@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 
 from glmstream.core import PendingCall, dumps
@@ -12,11 +13,17 @@ ASK_USER = "ask_user"
 DIALOG_PREFIX = "approval_"
 APPROVE = "Approve"
 CODE_LENGTH = 8
+# With its prefix, a code cannot be mistaken for the number in "approve 20270104".
 TYPED_ANSWER = re.compile(
-    r"\W*(approve|deny)\s+([0-9a-f]{8}|[0-9a-f]{16})\b[`.,:]*(.*)", re.I | re.S
+    r"\W*(approve|deny)\s+call-([0-9a-f]{8}|[0-9a-f]{16})\b[`.,:!]*(.*)", re.I | re.S
 )
 _MARK = "> ▸ "
-_OUR_LINES = re.compile(f"^{_MARK}.*\n*", re.M)
+_VOID = "**That attempt failed. Ignore what it says above.**"
+_STEP_ENDS = re.compile(f"^(?={_MARK}(?!Calling ))", re.M)
+_WITHDRAWAL = rf"{re.escape(_VOID)}\s+---"
+_QUESTION = r"`[\w-]+` needs your approval:\s+```json\n(?:[^`\n].*\n)*```"
+_OUR_REMARKS = re.compile(rf"^{_MARK}(?:{_WITHDRAWAL}|{_QUESTION}|.*)\n*", re.M)
+_OFFER = re.compile(rf"^{_MARK}Reply `approve call-([0-9a-f]{{8}})[0-9a-f]{{8}}`", re.M)
 
 
 def line(text: str) -> str:
@@ -24,9 +31,16 @@ def line(text: str) -> str:
     return f"{_MARK}{text}\n\n"
 
 
+def withdrawal() -> str:
+    """What follows a failed attempt, where text cannot be taken back."""
+    return f"{line(_VOID)}---\n\n"
+
+
 def without_lines(text: str) -> str:
-    """A posted answer without our remarks, which the model would imitate."""
-    return _OUR_LINES.sub("", text).strip()
+    """A posted answer without failed attempts, or our remarks, which the model would imitate."""
+    pieces = pairwise([*_STEP_ENDS.split(text), ""])
+    kept = "".join(piece for piece, after in pieces if not after.startswith(_MARK + _VOID))
+    return _OUR_REMARKS.sub("", kept).strip()
 
 
 def literal(value: Any, length: int = 200) -> str:
@@ -54,5 +68,10 @@ def request_for(pending: PendingCall) -> str:
 
 def how_to_answer(pending: PendingCall, chat_code: str) -> str:
     """The one-time code: `chat_code`, then the start of the approval's token."""
-    code = chat_code + pending.approval_id[:CODE_LENGTH]
+    code = f"call-{chat_code}{pending.approval_id[:CODE_LENGTH]}"
     return line(f"Reply `approve {code}` to run it, or `deny {code}` and your reason.")
+
+
+def chat_code_in(text: str) -> str | None:
+    """The `chat_code` that `how_to_answer` put in a posted answer, if any."""
+    return found[1] if (found := _OFFER.search(text)) else None

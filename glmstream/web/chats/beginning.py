@@ -193,5 +193,9 @@ async def _place(chat: Chat, asked: ChatRequest, message: MessageEntry) -> tuple
     if asked.follows and (seen := await chat.find_message(asked.follows)):
         return seen, []
     if asked.follows == START or asked.history:
-        return await chat.node(0), rounds(asked.history, lambda _: new_id())
+        posted = rounds(asked.history, lambda _: new_id())
+        # Open WebUI adds excerpts of files to a message, and posts it without them from then on.
+        if len(posted) > 1 and (seen := await chat.find_message(posted[-2].message.id)):
+            return seen, posted[-1:]
+        return await chat.node(0), posted
     return leaf, []

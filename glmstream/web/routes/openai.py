@@ -79,7 +79,7 @@ async def _chat_run(
     chat = await host.read(key_of(user, posted.request.chat_id))
     asked = posted.matched(chat.head.pending) if posted.request.answers else posted.request
     asked = replace(asked, follows_reply=await _reply_seen(chat, asked))
-    started = await host.start(request, user, asked, adapt=_without_browser_tools)
+    started = await host.start(request, user, asked, adapt=partial(_fitted, posted))
     has_ended = False
 
     async def follow() -> Batches:
@@ -110,9 +110,16 @@ async def _reply_seen(chat: Chat, asked: ChatRequest) -> str | None:
     return openai.reply_seen(asked, await chat.rounds(rivals)) if len(rivals) > 1 else None
 
 
-def _without_browser_tools(agent: Agent) -> Agent:
-    """These UIs could not run them."""
+def _fitted(posted: openai.Posted, agent: Agent) -> Agent:
+    """The agent without browser tools, which these UIs could not run."""
     ours = [tool for tool in agent.tools.values() if tool.handler]
+    has_no_record = posted.chat_code and posted.request.entry
+    if posted.is_resent and has_no_record and not all(tool.read_only for tool in ours):
+        raise RequestError(
+            "This is an automatic retry, and the first try may have run tools. "
+            "Send the header X-Chat-Id, under which no write is repeated.",
+            409,
+        )
     is_all = len(ours) == len(agent.tools)
     return agent if is_all else agent.replace(tools=[*ours, *agent.provider_tools])
 
