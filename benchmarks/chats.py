@@ -13,9 +13,9 @@ import psutil
 
 from benchmarks.frontends import ai_sdk_request
 from benchmarks.harness import MODEL, table
-from benchmarks.paced import CHUNKS, in_process, server_process, upstream
+from benchmarks.paced import CHUNKS, PER_SECOND, in_process, server_process, upstream
 
-CHATS, ROUNDS = 300, 6
+CHATS = 300
 _STAMP = re.compile(rb'"delta":"([\d.]+) "')
 
 
@@ -48,13 +48,27 @@ async def _chat(session, url, user, delays):
     return finished and chunks == CHUNKS
 
 
-async def _rounds(url, pid):
+async def _all_at_once(session, url, delays):
+    return await asyncio.gather(*(_chat(session, url, user, delays) for user in range(CHATS)))
+
+
+async def _coming_and_going(session, url, delays):
+    """The chats start over the length of a reply, and each that ends makes room for another."""
+
+    async def replies(user):
+        await asyncio.sleep(user / CHATS * CHUNKS / PER_SECOND)
+        return all([await _chat(session, url, user, delays) for _ in range(3)])
+
+    return await asyncio.gather(*map(replies, range(CHATS)))
+
+
+async def _rounds(url, pid, load, rounds):
     backend, rows = psutil.Process(pid), []
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         await _chat(session, url, 0, [])
-        for number in range(1, ROUNDS + 1):
+        for number in range(1, rounds + 1):
             delays, cpu = [], sum(backend.cpu_times()[:2])
-            whole = await asyncio.gather(*(_chat(session, url, n, delays) for n in range(CHATS)))
+            whole = await load(session, url, delays)
             cost = (sum(backend.cpu_times()[:2]) - cpu) / len(delays) * 1e6
             cuts = statistics.quantiles(delays, n=100)
             figures = (cuts[49] * 1000, cuts[98] * 1000, cost, backend.memory_info().rss / 2**20)
@@ -66,17 +80,18 @@ def _browse(*arguments):
     return asyncio.run(_rounds(*arguments))
 
 
-def _measure(title, thresholds):
+def _measure(title, load, rounds, thresholds):
     with (
         tempfile.TemporaryDirectory() as folder,
         server_process(1, upstream) as (upstream_url, _),
         server_process(0, _backend, upstream_url, folder, thresholds) as (url, pid),
     ):
-        rows = in_process(1, _browse, f"{url}/ai-sdk", pid)
+        rows = in_process(1, _browse, f"{url}/ai-sdk", pid, load, rounds)
     header = ["Round", "Lost", "Median delay, ms", "p99, ms", "µs of CPU per chunk", "Memory, MB"]
-    table(f"{CHATS} chats at once through chat_app, {title}", header, rows)
+    table(f"{CHATS} chats through chat_app, {title}", header, rows)
 
 
 def main():
-    _measure("with Python's own garbage collection", gc.get_threshold())
-    _measure("with rare full collections", (700, 10, 1000))
+    _measure("coming and going", _coming_and_going, 2, gc.get_threshold())
+    _measure("all starting at once", _all_at_once, 4, gc.get_threshold())
+    _measure("all at once, with rare full garbage collections", _all_at_once, 4, (700, 10, 1000))
