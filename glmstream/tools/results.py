@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from glmstream.core import Source, ToolResult, encodable, error_content, shortened
 from glmstream.tools.errors import ToolError, logger
+from glmstream.tools.images import image_url, with_images_apart
 
 _ROOM_FOR_ERRORS = 2000  # However small the limit on results, our own explanations fit.
 _MAX_DEPTH = 64
@@ -45,7 +46,8 @@ class ToolReturn:
 def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ERRORS) -> ToolResult:
     """The result for what a tool returned, or for a `ToolError`."""
     if isinstance(value, ToolError):
-        message = shortened(encodable(str(value)), max(max_chars, _ROOM_FOR_ERRORS))
+        text, _ = with_images_apart(encodable(str(value)), room=0)
+        message = shortened(text, max(max_chars, _ROOM_FOR_ERRORS))
         content = error_content(
             value.code, message, retryable=value.retryable, retry_after_ms=value.retry_after_ms
         )
@@ -54,7 +56,8 @@ def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ER
         return _with_extras(result_of(call_id, name, value.value, max_chars), value)
     # Some servers refuse an empty message, so the empty string goes as JSON.
     text = encodable(value) if isinstance(value, str) and value else _to_json(value)
-    return ToolResult(call_id, name, shortened(text, max_chars))
+    text, images = with_images_apart(text)
+    return ToolResult(call_id, name, shortened(text, max_chars), images=images)
 
 
 def _with_extras(result: ToolResult, extras: ToolReturn) -> ToolResult:
@@ -70,6 +73,7 @@ def _with_extras(result: ToolResult, extras: ToolReturn) -> ToolResult:
         content += f"\n[Images left out, for want of an http or data URL: {unusable}]"
     if unusable or len(sources) < len(extras.sources):
         logger.warning("Tool %s returned an image or a source with an unusable URL", result.name)
+    images = (*result.images, *(url for url in images if url not in result.images))
     return replace(result, content=content, images=images, ui=jsonable(extras.ui), sources=sources)
 
 
@@ -129,7 +133,7 @@ def _mended(value: Any, write: Callable[[Any], str], inside: tuple[int, ...]) ->
 
 def _text(value: Any) -> str:
     if isinstance(value, bytes | bytearray):
-        return f"<{len(value)} bytes>"
+        return image_url(value) or f"<{len(value)} bytes>"
     try:
         return encodable(str(value))
     except Exception:
