@@ -1,34 +1,19 @@
 """The window at work in one run: it measures, trims, and has the model sum up."""
 
-import logging
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from glmstream.agent.planning import fixed_tokens
 from glmstream.agent.state import RunState
 from glmstream.agent.step import Step
-from glmstream.agent.tokens import BYTES_PER_TOKEN
+from glmstream.agent.summary import Ask, sum_up
 from glmstream.agent.view import View
 from glmstream.agent.window import KEPT_SHARE, SUMMARY_SHARE, size_of, trim, view_size
 from glmstream.core import (
     ContextTrimmed,
     CutEntry,
-    Message,
-    Turn,
     TurnEntry,
     Usage,
     new_id,
-    parts_of,
-    shortened,
-    to_messages,
-)
-
-Ask = Callable[[list[Message]], Awaitable[Turn]]
-_SUM_UP = (
-    "<conversation>\n{}\n</conversation>\n\n"
-    "The conversation above is about to leave your context. Sum it up for your own later use, in "
-    "at most {} words: the user's goals and wishes, facts and names, what was done, and what is "
-    "still open. Write only the summary."
 )
 
 
@@ -95,8 +80,8 @@ class Fitter:
         if view_size(after) >= size:
             return False
         summary, usage = "", Usage()
-        if room > 0 and after.start > before.start and not self._run.budget.is_out_of_tokens:
-            summary, usage = await _summary(before, after, room, ask)
+        if room > 0 and after.start > before.start:
+            summary, usage = await sum_up(before, after, room, ask, self._run.budget)
         summed_up = replace(after, cut=replace(after.cut, summary=summary))
         after = summed_up if summary and view_size(summed_up) < size else after
         self._cut = after.cut
@@ -104,24 +89,3 @@ class Fitter:
             ContextTrimmed(fixed + size, fixed + view_size(after), after is summed_up, usage)
         )
         return True
-
-
-async def _summary(before: View, after: View, room: int, ask: Ask) -> tuple[str, Usage]:
-    """The text is empty unless the model gave a whole answer: an error or half is no summary."""
-    staying = {entry.id for entry in after.live()}
-    going = [entry for entry in (*before.head(), *before.live()) if entry.id not in staying]
-    text = "\n\n".join(map(_as_text, to_messages(going)))
-    most = int(room / SUMMARY_SHARE * KEPT_SHARE) * BYTES_PER_TOKEN
-    request = _SUM_UP.format(shortened(text, most), min(room // 2, 1000))
-    turn = await ask([{"role": "user", "content": request}])
-    if turn.outcome != "answer":
-        logging.getLogger("glmstream").warning("A summary ended as %s, and is unused", turn.outcome)
-        return "", turn.usage
-    return shortened(turn.content.strip(), room * BYTES_PER_TOKEN), turn.usage
-
-
-def _as_text(message: Message) -> str:
-    said = [part.get("text", "[a file]") for part in parts_of(message)]
-    calls = [call["function"] for call in message.get("tool_calls") or ()]
-    said += [f"[calls {call['name']} with {call['arguments']}]" for call in calls]
-    return f"{message['role']}: {' '.join(said)}"

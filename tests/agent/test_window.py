@@ -1,6 +1,7 @@
 """Conversations that outgrow the context."""
 
 import json
+import re
 from contextlib import suppress
 from itertools import count, pairwise
 
@@ -13,6 +14,7 @@ from glmstream import (
     ContextFullError,
     ContextTrimmed,
     GLMStreamError,
+    Route,
     ToolReturn,
     Transcript,
     Window,
@@ -166,7 +168,7 @@ async def test_a_system_message_in_the_history_is_never_dropped():
 async def test_a_summary_counts_only_if_whole_and_is_never_shown(summary, is_used):
     model = FakeGLM(summary, "Fine.")
     agent = agent_on(model, read, window=Window(max_tokens=2000, summarize=True))
-    events, result = await watch(agent.stream(chatter(30).add("Go")))
+    events, result = await watch(agent.stream(chatter(20).add("Go")))
     asked, answered = model.requests
     [trimmed] = of(ContextTrimmed, events)
     assert "Question 0" in asked["messages"][0]["content"]
@@ -175,6 +177,24 @@ async def test_a_summary_counts_only_if_whole_and_is_never_shown(summary, is_use
     assert "".join(event.text for event in of(ContentDelta, events)) == "Fine."
     assert "SUMMARY" not in json.dumps(result.messages)
     assert result.usage == trimmed.usage + events[-2].turn.usage
+
+
+async def test_a_far_smaller_fallback_sums_up_every_round():
+    def remember(request):
+        numbers = [int(n) for n in re.findall(r"Question (\d+)", json.dumps(request["messages"]))]
+        is_summary = "<conversation>" in request["messages"][-1]["content"]
+        return f"Question {min(numbers)} to Question {max(numbers)}" if is_summary else "Fine."
+
+    small = FakeGLM(respond=remember, context_window=2000)
+    agent = agent_on(
+        FakeGLM(HTTPError(429, "1113", "No balance.")),
+        window=Window(summarize=True),
+        fallbacks=[Route("small", small.async_client())],
+    )
+    events, result = await watch(agent.stream(chatter(200).add("Go")))
+    assert result.text == "Fine."
+    assert all(each.summarized for each in of(ContextTrimmed, events))
+    assert "Question 0 to" in json.dumps(small.requests[-1])
 
 
 @pytest.mark.parametrize("tokens", [0, -1, "9", True])
