@@ -89,7 +89,10 @@ def mcp_tools_sync(client: "Client", **options: Unpack[MCPOptions]) -> Iterator[
         try:
             yield portal.call(partial(mcp_tools, client, **options))
         finally:
-            connection.__exit__(None, None, None)  # It would put the caller's error in a group.
+            try:
+                connection.__exit__(None, None, None)  # It would put the caller's error in a group.
+            except Exception:  # The calls have told of it, and the caller's work must not be lost.
+                logger.warning("The MCP connection had failed", exc_info=True)
 
 
 def check_not_blocking(tools: Iterable[Tool]) -> None:

@@ -1,6 +1,7 @@
 """An MCP tool's result as ours."""
 
 import json
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,9 @@ from glmstream.tools.shapes import map_members
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
+
+# How the Python SDK reports an exception that a tool did not mean to raise, also in a nested call.
+_CRASH = re.compile(r"Error executing tool [^\s:]+(: Error (executing tool|reading resource) \S+)*")
 
 
 def read_result(result: "CallToolResult") -> ToolReturn:
@@ -33,6 +37,8 @@ def read_result(result: "CallToolResult") -> ToolReturn:
     structured = result.structured_content
     if structured is not None and not _repeats(structured, texts):
         texts.append(dumps(_without(binary - {""}, structured)).decode())
+    if result.is_error and len(texts) == 1 and _CRASH.fullmatch(texts[0]):
+        raise RuntimeError("The tool crashed on the MCP server, which has the traceback")
     if result.is_error:
         raise ToolError("\n".join(texts) or "The tool failed.")
     return ToolReturn("\n".join(texts) or ("See the image." if images else None), images)

@@ -32,6 +32,8 @@ def receipt():
 def order(item: str):
     if item == "fatal":
         os._exit(1)
+    if item == "lost":
+        raise ConnectionResetError
     if item == "unicorn":
         raise MCPError(INVALID_PARAMS, "No such item.")
     raise ToolError("Sold out.")

@@ -1,13 +1,15 @@
-"""Tools of a real MCP server over stdio."""
+"""Tools of a real MCP server over stdio and HTTP."""
 
 import asyncio
 import json
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import uvicorn
 from mcp import Client, StdioServerParameters, types
 from mcp.server.lowlevel import Server
 
@@ -74,6 +76,29 @@ async def test_a_refused_request_is_no_unknown_outcome():
         *_, order = await mcp_tools(client)
         error = await error_of(order, {"item": "unicorn"})
     assert (error["error_code"], error["error"]) == ("tool_error", "No such item.")
+
+
+async def test_a_write_that_crashes_on_the_server_is_not_run_again():
+    async with Client(server) as client:
+        script = calls("order:lost"), calls("order:lost", first=1)
+        result = await scripted(await mcp_tools(client), *script).run("Go")
+    assert statuses(result.messages) == "outcome_unknown not_run"
+
+
+def test_a_blocking_program_outlives_its_http_server(caplog):
+    listener = socket.create_server(("127.0.0.1", 0))
+    web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_config=None))
+    thread = threading.Thread(target=web.run, args=([listener],), daemon=True)
+    thread.start()
+    client = Client(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
+    with mcp_tools_sync(client, read_only="hints") as tools:
+        turn = calls(("cart_total", {"lines": [{"count": 2}]}))
+        before = scripted(tools, turn).run_sync("Go")
+        web.should_exit = True
+        thread.join()
+        after = scripted(tools, turn).run_sync("Go")
+    assert (contents(before.messages), statuses(after.messages)) == (["2"], "tool_failed")
+    assert "The MCP connection had failed" in caplog.text
 
 
 async def test_a_server_that_dies_in_a_write_leaves_its_outcome_unknown():
