@@ -9,7 +9,6 @@ held in FINISHED, and any call can still be WITHDRAWN.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
@@ -18,6 +17,7 @@ from functools import cached_property, partial
 from time import monotonic
 from typing import Any
 
+from glmstream.agent.ledger import write_id
 from glmstream.agent.state import AgentTool, Delegation, RunState
 from glmstream.agent.telemetry import audit, span
 from glmstream.core import (
@@ -45,6 +45,7 @@ from glmstream.tools import (
     fingerprint,
     gave_up,
     jsonable,
+    logger,
     result_of,
     unknown_outcome,
 )
@@ -108,12 +109,16 @@ class Call:
             self.sent.arguments if isinstance(self.sent, ToolCall) else self.sent and self.sent.raw
         )
 
+    @property
+    def write_id(self) -> str:
+        """What the ledger knows a write by."""
+        return write_id(self._run.ledger_name(self.name), self._fingerprint)
+
     @cached_property
-    def fingerprint(self) -> str:
-        """What the ledger knows an admitted write by."""
-        if not (self.admitted and self.is_write):
-            return ""
-        return fingerprint(self._run.ledger_name(self.name), self.admitted.call.arguments)
+    def _fingerprint(self) -> str:
+        if self.is_write and isinstance(self.sent, ToolCall):
+            return fingerprint(self.tool, self.sent)
+        return ""
 
     def complete(self, sent: ToolCall | FailedCall) -> None:
         """All of the call has come."""
@@ -187,15 +192,15 @@ class Call:
     def _key(self, tool: Tool) -> str:
         run = self._run
         if tool.repeatable or tool.read_only:  # Two sub-agents' calls may have the same id.
-            return digest(run.key_scope, run.conversation_id, self.id, self.fingerprint)
-        first = run.ledger.first_ids.get(self.fingerprint, self.id)
-        return digest(run.key_scope, first, self.fingerprint)
+            return digest(run.key_scope, run.conversation_id, self.id, self.write_id)
+        first = run.ledger.first_ids.get(self.write_id, self.id)
+        return digest(run.key_scope, first, self.write_id)
 
     def _report(self, loop: asyncio.AbstractEventLoop, value: Any) -> None:
         try:
             call_on(loop, partial(self._show, ToolProgress(self.id, jsonable(value))))
         except ValueError:  # Raised into the tool, it could break off a write halfway.
-            logging.getLogger("glmstream.tools").exception("%s reported no JSON", self.name)
+            logger.exception("%s reported no JSON", self.name)
 
     def _show(self, event: Event) -> None:
         if self.state is State.RUNNING:  # A thread that we gave up on reports on.
@@ -241,9 +246,11 @@ class Call:
             edited=result.edited is not None,
             writes=tuple(self.delegation.writes) if self.delegation else None,
         )
-        if self.tool and arguments is None and entry.may_have_written():  # The caller ran it.
-            return replace(entry, arguments=self._effective(self.sent))
-        return entry
+        if not (self.tool and entry.may_have_written()):
+            return entry
+        if arguments is None:  # The caller ran it.
+            entry = replace(entry, arguments=self._effective(self.sent))
+        return replace(entry, fingerprint=self._fingerprint)
 
     def withdraw(self) -> None:
         """The call will not be part of the history."""

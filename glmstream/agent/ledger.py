@@ -16,16 +16,21 @@ from glmstream.core import (
     Transcript,
     TurnEntry,
     digest,
+    dumps,
     excerpt,
     settled,
     to_messages,
 )
-from glmstream.tools import Tool, ToolContext, effective_arguments, fingerprint
+from glmstream.tools import Tool, ToolContext, fingerprint
+
+
+def write_id(name: str, fingerprint: str) -> str:
+    """Equal for writes that would do the same thing."""
+    return f"{name}:{fingerprint}"
 
 
 class Ledger:
-    """It is read from the whole transcript, whatever the window sends, and knows writes by
-    their fingerprints."""
+    """Read from the whole transcript, whatever the window sends. It knows writes by `write_id`."""
 
     def __init__(self) -> None:
         self.first_ids: dict[str, str] = {}
@@ -55,16 +60,19 @@ class Ledger:
             self._recall(write, None, None)
         if not result.may_have_written(is_read=bool(tool and tool.read_only)):
             return
-        if result.arguments is None and isinstance(call, ToolCall):
-            arguments = effective_arguments(tool, call) if tool else call.arguments
-            result = replace(result, arguments=arguments)
+        if not result.fingerprint:  # It came as a plain dict, or the browser ran it.
+            if result.arguments is not None and (result.edited or not call):
+                text = dumps(result.arguments).decode()
+                call = ToolCall(result.call_id, result.name, result.arguments, text)
+            if isinstance(call, ToolCall):
+                result = replace(result, fingerprint=fingerprint(tool, call))
         self.record(result)
 
     def record(self, result: ResultEntry) -> None:
         """Note how a write ended. Any error but `outcome_unknown` says that nothing happened."""
-        if result.arguments is None:
+        if not result.fingerprint:
             return
-        write = fingerprint(result.name, result.arguments)
+        write = write_id(result.name, result.fingerprint)
         self.first_ids.setdefault(write, result.call_id)
         if result.error_code == "outcome_unknown":
             self._uncertain.add(write)

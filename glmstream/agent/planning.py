@@ -6,12 +6,12 @@ from typing import Any
 
 from glmstream.agent.output import FINAL_ANSWER
 from glmstream.agent.setup import Setup
-from glmstream.agent.state import RunState, resolved
+from glmstream.agent.state import RunState
 from glmstream.agent.step import Route, Step, async_client
 from glmstream.agent.tokens import tokens_in
 from glmstream.client import ModelOptions, check_options, forced_name
 from glmstream.core import Message, copied
-from glmstream.tools import Tool, toolbox
+from glmstream.tools import Tool, resolved, toolbox
 
 
 async def fresh_step(

@@ -1,7 +1,6 @@
 """A run as its caller sees it."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,7 +18,7 @@ from glmstream.core import (
     encodable,
     error_for,
 )
-from glmstream.tools import call_on
+from glmstream.tools import call_on, resolved
 
 E = TypeVar("E")
 Handler = Callable[[Any], object]
@@ -157,8 +156,7 @@ async def _dispatch(events: Subscription, event_type: Any, handler: Handler) -> 
         async for event in events:
             if isinstance(event, event_type):
                 with logged("raised"):
-                    if inspect.isawaitable(reply := handler(event)):
-                        await reply
+                    await resolved(handler(event))
 
 
 @contextmanager

@@ -146,14 +146,14 @@ class Schedule:
                 continue
             admitted = call.admitted
             assert admitted
-            if call.is_write and (why := ledger.doubt(call.fingerprint, admitted.tool)):
+            if call.is_write and (why := ledger.doubt(call.write_id, admitted.tool)):
                 call.finish(not_run(why))
                 write_failed = True
-            elif call.is_write and (why := ledger.repeat(call.fingerprint, admitted.tool)):
+            elif call.is_write and (why := ledger.repeat(call.write_id, admitted.tool)):
                 call.finish(not_run(why))  # This is no failure, so later writes go on.
             elif self._must_wait(call, admitted):
                 call.wait()
-                ledger = ledger.expecting(call.fingerprint) if call.is_write else ledger
+                ledger = ledger.expecting(call.write_id) if call.is_write else ledger
             else:
                 await self._begin(call, admitted)
                 write_failed |= _is_failed_write(call)

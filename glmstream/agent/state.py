@@ -1,6 +1,5 @@
 """What the parts of one run share."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, Unpack
@@ -10,7 +9,7 @@ from glmstream.agent.ledger import Ledger, key_scope
 from glmstream.agent.log import EventLog
 from glmstream.agent.setup import Setup
 from glmstream.core import Entry, Event, Message, ResultEntry, Transcript, is_from_user
-from glmstream.tools import Tool
+from glmstream.tools import Tool, resolved
 
 
 class RunOptions(TypedDict, total=False):
@@ -118,8 +117,3 @@ class RunState:
         if self._checkpoint:
             whole = self.transcript if paused else self.transcript.closed("the run was interrupted")
             await resolved(self._checkpoint(whole.messages))
-
-
-async def resolved(value: Any) -> Any:
-    """What a plain or an async function returned."""
-    return await value if inspect.isawaitable(value) else value

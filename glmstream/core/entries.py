@@ -106,6 +106,8 @@ class ResultEntry(_Entry):
     """Whether it was made up because the user moved on."""
     writes: "tuple[ResultEntry, ...] | None" = None
     """If the tool is a sub-agent, the writes that it made."""
+    fingerprint: str = ""
+    """Of a write that started here: equal for calls of its tool that would do the same thing."""
     type: Literal["result"] = tag("result")
 
     @property

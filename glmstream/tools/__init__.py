@@ -3,7 +3,7 @@
 from glmstream.tools.context import ToolContext
 from glmstream.tools.definition import Tool, ToolOptions, legal_name, tool
 from glmstream.tools.errors import ToolError, logger, not_run, unknown_outcome
-from glmstream.tools.executor import Executor, LocalExecutor, call_on, running_loop
+from glmstream.tools.executor import Executor, LocalExecutor, call_on, resolved
 from glmstream.tools.gate import (
     Admitted,
     Authorize,
@@ -40,8 +40,8 @@ __all__ = [
     "mcp_tools",
     "mcp_tools_sync",
     "not_run",
+    "resolved",
     "result_of",
-    "running_loop",
     "tool",
     "toolbox",
     "unknown_outcome",

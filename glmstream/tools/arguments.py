@@ -1,35 +1,35 @@
 """The one form of a call's arguments: decoded, validated, and with defaults at every depth."""
 
 import json
-from collections.abc import Container, Iterator
 from contextlib import suppress
 from decimal import MAX_PREC, Context, Decimal
 from itertools import islice
 from typing import Any
 
 from glmstream.assembly import parse
-from glmstream.core import ConfigurationError, canonical, copied, dumps, excerpt
+from glmstream.core import ConfigurationError, canonical, copied, excerpt
 from glmstream.tools.errors import invalid_arguments
-from glmstream.tools.schema import Schema, closed, gather_refs, keywords_in, modernised
+from glmstream.tools.problems import MAX_PROBLEMS, problems
+from glmstream.tools.schema import Schema, closed, gather_refs, modernised, subschemas
 from glmstream.tools.shapes import (
     DEFAULT_FACTORY,
     IS_DECIMAL,
-    KINDS,
     Catalogue,
     Shape,
+    best_shape,
     closest,
     compiled,
     map_members,
+    members,
     shapes_at,
 )
 
 Arguments = dict[str, Any]
-Path = tuple[str | int, ...]
 
 MAX_DEPTH = 32
-MAX_PROBLEMS = 5
 _TOO_DEEP = f"The arguments nest more than {MAX_DEPTH} levels deep."
 _TIMES = ("date", "date-time", "time", "duration")
+_NONE = object()  # No default, as opposed to a default of null.
 _EXACT = Context(prec=MAX_PREC)
 
 
@@ -44,9 +44,10 @@ class Checker:
             problem = excerpt(getattr(error, "message", str(error)))
             raise ConfigurationError(f"{name} has no valid JSON Schema: {problem}") from None
         self.shapes = Catalogue(rules).shapes(rules)
-        used = keywords_in(rules)
+        used = {keyword for part in subschemas(rules) for keyword in part}
         self._has_decimals = IS_DECIMAL in used
-        self._has_defaults = bool(used & {"default", DEFAULT_FACTORY})
+        self._has_factories = DEFAULT_FACTORY in used
+        self._has_defaults = self._has_factories or "default" in used
         self._has_unions = "anyOf" in used
 
     def accepts(self, arguments: Arguments) -> bool:
@@ -65,17 +66,30 @@ class Checker:
         decoded: Arguments = self._decoded(arguments, self.shapes, 1)
         if self.accepts(decoded):
             return decoded
-        # `limit: int = None` has a default that breaks its own schema, and yet may come back.
-        bare: Arguments = self._without_defaults(decoded, self.shapes)
+        bare = self._without_broken_defaults(decoded) if self._has_defaults else decoded
         if self.accepts(bare):
             return bare
-        problems = list(islice(_problems(bare, self.shapes, ()), MAX_PROBLEMS))
-        raise invalid_arguments(*problems or ["$: must fit exactly one of the allowed forms"])
+        found = list(islice(problems(bare, self.shapes), MAX_PROBLEMS))
+        raise invalid_arguments(*found or ["$: must fit exactly one of the allowed forms"])
 
     def effective(self, arguments: Arguments) -> Arguments:
         """A copy of what `read` gave, with its defaults."""
         needs_walk = self._has_defaults or self._has_decimals
-        return self._filled(arguments, self.shapes, 0) if needs_walk else copied(arguments)
+        return self._filled(arguments, self.shapes) if needs_walk else copied(arguments)
+
+    def lasting(self, arguments: Arguments) -> Arguments:
+        """`effective` without what factories make, since a clock would hide every repeat."""
+        if not self._has_factories:
+            return self.effective(arguments)
+        lasting: Arguments = self._filled(arguments, self.shapes, lasting=True)
+        return lasting
+
+    def for_server(self, effective: Arguments, sent: Arguments) -> Arguments:
+        """`effective` without defaults that break the schema, which its server would refuse."""
+        if self.accepts(effective):
+            return effective
+        bare = self._without_broken_defaults(effective)
+        return bare if self.accepts(bare) else sent
 
     def is_ambiguous(self, arguments: Arguments) -> bool:
         """Whether a value fits several branches of a union that would fill it differently."""
@@ -86,10 +100,9 @@ class Checker:
     def _fills_differ(self, value: Any, shapes: list[Shape]) -> bool:
         if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
             return False
-        if len(fitting) > 1 and len({canonical(self._filled(value, [s], 0)) for s in fitting}) > 1:
+        if len(fitting) > 1 and len({canonical(self._filled(value, [s])) for s in fitting}) > 1:
             return True
-        members = value.items() if isinstance(value, dict) else enumerate(value)
-        return any(self._fills_differ(member, fitting[0].at(key)) for key, member in members)
+        return any(self._fills_differ(it, fitting[0].at(key)) for key, it in members(value))
 
     def _parsed(self, text: str) -> Arguments | None:
         arguments = parse(text)
@@ -116,44 +129,65 @@ class Checker:
             value, lambda key, member: self._decoded(member, shapes_at(fitting, key), depth + 1)
         )
 
-    def _filled(self, value: Any, shapes: list[Shape], defaults_deep: int) -> Any:
+    def _filled(
+        self, value: Any, shapes: list[Shape], deep: int = 0, *, lasting: bool = False
+    ) -> Any:
+        """`deep` counts the defaults that `value` lies within."""
         if isinstance(value, str) and _all_decimal(shapes, "string"):
             return _plain_decimal(value)
-        if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
+        if not (shape := best_shape(value, shapes)):
             return copied(value)
-        shape = fitting[0]
-        filled = map_members(value, lambda key, it: self._filled(it, shape.at(key), defaults_deep))
-        if isinstance(value, dict):
-            filled.update(self._defaults(shape, value, defaults_deep))
+        filled = map_members(
+            value, lambda key, member: self._filled(member, shape.at(key), deep, lasting=lasting)
+        )
+        if isinstance(value, list):
+            return filled
+        for key, schema in shape.with_defaults.items():
+            if lasting and DEFAULT_FACTORY in schema:
+                # Sending what the factory makes is the same call as leaving it out.
+                if key in value and _same(filled[key], self._default(shape, key, deep, lasting)):
+                    del filled[key]
+            elif key not in value and (it := self._default(shape, key, deep, lasting)) is not _NONE:
+                filled[key] = it
         return filled
 
-    def _defaults(
-        self, shape: Shape, given: Container[str], deep: int
-    ) -> Iterator[tuple[str, Any]]:
+    def _default(self, shape: Shape, key: str, deep: int = 0, lasting: bool = False) -> Any:
         if deep > MAX_DEPTH:
             raise RecursionError
-        for key, schema in shape.with_defaults.items():
-            if key in given:
-                continue
-            default = schema["default"] if "default" in schema else schema[DEFAULT_FACTORY]()
-            if "default" not in schema and type(default) in (str, int, float):
-                continue  # A fresh id or time would hide every repeat.
-            try:
-                shapes = shape.at(key)
-                yield key, self._filled(self._decoded(default, shapes, 1), shapes, deep + 1)
-            except RecursionError:  # A default that holds itself has no end, so it is left out.
-                if deep:
-                    raise
+        schema, shapes = shape.with_defaults[key], shape.at(key)
+        if not (make := schema.get(DEFAULT_FACTORY)):
+            default = schema["default"]
+        elif (default := make()) != make():
+            return _NONE  # A fresh id: the handler would get another than the one that was shown.
+        try:
+            decoded = self._decoded(default, shapes, 1)
+            return self._filled(decoded, shapes, deep + 1, lasting=lasting)
+        except RecursionError:  # A default that holds itself has no end, so it is left out.
+            if deep:
+                raise
+            return _NONE
 
-    def _without_defaults(self, value: Any, shapes: list[Shape]) -> Any:
-        if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
+    def _without_broken_defaults(self, arguments: Arguments) -> Arguments:
+        """`limit: int = None` has a default that breaks its own schema, and yet may come back."""
+        bare: Arguments = self._stripped(arguments, self.shapes, keep_sound=True)
+        # A shape is only near its schema, so a default that looks sound may not be.
+        return bare if self.accepts(bare) else self._stripped(bare, self.shapes, keep_sound=False)
+
+    def _stripped(self, value: Any, shapes: list[Shape], *, keep_sound: bool) -> Any:
+        if not (shape := best_shape(value, shapes)):
             return value
-        shape = fitting[0]
-        bare = map_members(value, lambda key, it: self._without_defaults(it, shape.at(key)))
-        if isinstance(value, dict):
-            for key, default in self._defaults(shape, shape.required, 0):
-                if key in value and canonical(value[key]) == canonical(default):
-                    del bare[key]
+        bare = map_members(
+            value, lambda key, it: self._stripped(it, shape.at(key), keep_sound=keep_sound)
+        )
+        if isinstance(value, list):
+            return bare
+        for key in shape.with_defaults.keys() & value.keys() - set(shape.required):
+            if _same(value[key], self._default(shape, key)):
+                rest = {name: member for name, member in bare.items() if name != key}
+                is_sound = any(each.accepts(bare[key]) for each in shape.at(key))
+                picks_branch = best_shape(rest, shapes) is not shape
+                if not (is_sound and (keep_sound or picks_branch)):
+                    bare = rest
         return bare
 
 
@@ -170,6 +204,10 @@ def nests_past(limit: int, value: Any) -> bool:
         if not level:
             return False
     return True
+
+
+def _same(value: Any, default: Any) -> bool:
+    return default is not _NONE and canonical(value) == canonical(default)
 
 
 def _takes_only_digits(shapes: list[Shape]) -> bool:
@@ -194,37 +232,3 @@ def _plain_decimal(text: str) -> float | str:
             return float(exact)
         return str(exact.normalize(_EXACT))
     return text
-
-
-def _problems(value: Any, shapes: list[Shape], path: Path) -> Iterator[str]:
-    fitting = closest(value, shapes)
-    if not isinstance(value, (dict, list)) and any(shape.accepts(value) for shape in shapes):
-        return
-    if all(shape.listed for shape in shapes):
-        allowed = [each for shape in shapes for each in shape.listed or ()]
-        yield problem(path, f"must be one of {dumps(allowed).decode()}")
-    elif not fitting:
-        wanted = " or ".join(sorted({kind for shape in shapes for kind in shape.kinds}))
-        yield problem(path, f"must be {wanted}, not {KINDS.get(type(value), 'this')}")
-    else:
-        for error in fitting[0].own_errors(value):
-            if len(message := error.message) > 200:  # It quotes the value, which may be a file.
-                keyword = str(error.schema_path[-1])
-                message = f"fails {keyword}: {fitting[0].schema.get(keyword)}"
-            yield problem((*path, *error.instance_path), message)
-        members = value.items() if isinstance(value, dict) else ()
-        for key, member in enumerate(value) if isinstance(value, list) else members:
-            # A tag that fits no branch should be told every tag that there is.
-            everyones = shapes_at(fitting, key)
-            if (
-                theirs := everyones
-                if all(each.listed for each in everyones)
-                else fitting[0].at(key)
-            ):
-                yield from _problems(member, theirs, (*path, key))
-
-
-def problem(path: Path, message: str) -> str:
-    """What is wrong and where, for the model."""
-    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return f"${excerpt(steps, 200)}: {excerpt(message)}"

@@ -194,8 +194,11 @@ class Tool:
 
             # From what was sent, so that `exclude_unset` still tells a default from a change.
             return effective, typed.keywords(instance_of(typed.model, sent, self._checker))
-        # A server would refuse a default of its own that breaks its schema.
-        return effective, copied(effective if self._checker.accepts(effective) else sent)
+        return effective, copied(self._checker.for_server(effective, sent))
+
+    def lasting_arguments(self, arguments: Arguments | str) -> Arguments:
+        """The effective arguments without what factories make: all that tells two calls apart."""
+        return self._checker.lasting(self._checker.read(arguments))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the handler directly, as if it had not been decorated."""

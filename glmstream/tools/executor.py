@@ -166,3 +166,8 @@ def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> 
     else:
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(callback)
+
+
+async def resolved(value: Any) -> Any:
+    """What a plain or an async function returned."""
+    return await value if inspect.isawaitable(value) else value

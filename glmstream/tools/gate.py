@@ -1,7 +1,6 @@
 """The checks that stand in front of every executor."""
 
 import asyncio
-import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from glmstream.tools.errors import (
     not_run,
     unknown_outcome,
 )
-from glmstream.tools.executor import Executor, slot
+from glmstream.tools.executor import Executor, resolved, slot
 
 _CALLS_AT_ONCE = 128
 
@@ -65,15 +64,15 @@ class Gate:
                 "No arguments arrived, so the call may have been cut. Send them, or `{}`."
             )
         try:
-            arguments, keywords = _validated(tool, call)
+            arguments, keywords = tool.validate(_text_of(call))
             # Each policy gets a copy, so that none can change what the others and the tool see.
             if self.authorize:
                 shown = ToolCall(call.id, call.name, copied(arguments), call.text)
-                _require_true(await _resolve(self.authorize(shown, self.deps)))
+                _require_true(await resolved(self.authorize(shown, self.deps)))
             if not within_budget:
                 raise ToolError("The run has used up its tool calls.", code="budget_exceeded")
             ask = tool.needs_approval
-            needs_approval = bool(await _resolve(ask(copied(arguments))) if callable(ask) else ask)
+            needs_approval = bool(await resolved(ask(copied(arguments))) if callable(ask) else ask)
         except ToolError:
             raise
         except (Exception, SystemExit):  # Its text may hold secrets, so it is only logged.
@@ -113,21 +112,25 @@ def gave_up(tool: Tool, context: ToolContext, why: str, code: str) -> ToolError:
     return unknown_outcome()
 
 
-def fingerprint(name: str, arguments: Arguments) -> str:
-    """Equal for calls whose effective arguments would do the same thing."""
-    return digest(name, json.loads(canonical(arguments), parse_float=_plain_number))
+def fingerprint(tool: Tool | None, call: ToolCall) -> str:
+    """Equal for calls of one tool that would do the same thing."""
+    try:
+        arguments = tool.lasting_arguments(_text_of(call)) if tool else call.arguments
+    except Exception:  # A stored call may no longer validate.
+        arguments = call.arguments
+    return digest(json.loads(canonical(arguments), parse_float=_plain_number))
 
 
 def effective_arguments(tool: Tool, call: ToolCall) -> Arguments:
     """The one form of a stored call's arguments, or its own if they no longer validate."""
     try:
-        return _validated(tool, call)[0]
+        return tool.validate(_text_of(call))[0]
     except Exception:
         return call.arguments
 
 
-def _validated(tool: Tool, call: ToolCall) -> tuple[Arguments, Arguments]:
-    return tool.validate(call.text or "{}")  # Every subscriber holds `call.arguments`.
+def _text_of(call: ToolCall) -> str:
+    return call.text or "{}"  # Never `call.arguments`, which every subscriber holds.
 
 
 def _plain_number(text: str) -> float:
@@ -140,7 +143,3 @@ def _require_true(verdict: object) -> None:
         raise ToolError("This call is not allowed.", code="unauthorized")
     if verdict is not True:  # `Deny()` and "no" are truthy too.
         raise TypeError(f"authorize must return True or False, not a {type(verdict).__name__}.")
-
-
-async def _resolve(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value

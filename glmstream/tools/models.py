@@ -9,8 +9,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema, to_jsonable_python
 
 from glmstream.core import dumps
-from glmstream.tools.arguments import MAX_PROBLEMS, Arguments, Checker, Path, nests_past, problem
+from glmstream.tools.arguments import Arguments, Checker, nests_past
 from glmstream.tools.errors import invalid_arguments
+from glmstream.tools.problems import MAX_PROBLEMS, Path, problem
 from glmstream.tools.schema import Schema, inline_refs, without
 from glmstream.tools.shapes import (
     CLASS,
@@ -18,7 +19,7 @@ from glmstream.tools.shapes import (
     IS_DECIMAL,
     PYTHON_KEYWORDS,
     Shape,
-    closest,
+    best_shape,
     map_members,
 )
 
@@ -43,7 +44,12 @@ class _Annotating(GenerateJsonSchema):
         return described
 
     def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
-        return super().model_schema(schema) | {CLASS: schema["cls"]}
+        described = super().model_schema(schema) | {CLASS: schema["cls"]}
+        hidden = sorted(schema["cls"].model_fields.keys() - described.get("properties", {}).keys())
+        if hidden and described.get("additionalProperties") and "properties" in described:
+            # Sent by its name, an aliased field would get past a policy that reads the alias.
+            described["propertyNames"] = {"not": {"enum": hidden}}
+        return described
 
     def dataclass_schema(self, schema: core_schema.DataclassSchema) -> Schema:
         return super().dataclass_schema(schema) | {CLASS: schema["cls"]}
@@ -77,11 +83,10 @@ def instance_of(model: type[BaseModel], arguments: Arguments, checker: Checker) 
 
 
 def _built(value: Any, shapes: list[Shape], path: Path, tries: int) -> Any:
-    if not (isinstance(value, (dict, list)) and (fitting := closest(value, shapes))):
+    if not (shape := best_shape(value, shapes)):
         return value
     if tries > _MAX_TRIES:  # A TypedDict has no finished form, so nothing spares it the search.
         raise invalid_arguments(problem(path, "nests too deeply for a union with no discriminator"))
-    shape = fitting[0]
     is_in_union = sum("object" in each.kinds for each in shapes) > 1
     kind = shape.schema.get(CLASS) if is_in_union else None
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,17 +24,20 @@ _NESTED = (
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
 )
 _ANNOTATIONS = {"title", "description", "default", "examples"}
-_NOT_CHECKED = {"$schema", "$id", "id", "title", "description", "examples", "deprecated"}
+_NOT_CHECKED = {"$schema", "$id", "id", "$anchor", "title", "description", "examples", "deprecated"}
 _ROOM_TO_INLINE = 2000  # Subschemas, which is some 20,000 tokens of every request.
 _LOOSE_PATTERN = re.compile(
     r"(?P<dash>\\[wdsWDS]-|-(?=\\[wdsWDS]))|\\[pPu]\{.*?\}|\\.|\{\d+,?\d*\}|\{,\d+\}|[{}]"
 )
+_STRICT_SPELLINGS = {r"\Z": "$", "{": r"\{", "}": r"\}", r"\<": "<", r"\>": ">"}
 
 
 def map_children(schema: Schema, change: Callable[[str, Schema], Any]) -> Schema:
     """A copy with `change(keyword, child)` for each subschema. Defaults and enums are data."""
 
     def visit(keyword: str, child: Any) -> Any:
+        if child == [] and keyword not in (*_BRANCHES, "prefixItems"):
+            return {}  # PHP writes an empty object so.
         if isinstance(child, list):
             return [visit(keyword, item) for item in child]
         return change(keyword, child) if isinstance(child, dict) else child
@@ -53,10 +57,11 @@ def without(keywords: Collection[str], schema: Schema) -> Schema:
     return map_children(kept, lambda _, child: without(keywords, child))
 
 
-def keywords_in(schema: Schema) -> set[str]:
-    """Every keyword that is used at any level."""
-    found = set(schema)
-    map_children(schema, lambda _, child: found.update(keywords_in(child)))
+def subschemas(schema: Schema) -> list[Schema]:
+    """`schema`, and its parts at every level."""
+    found = [schema]
+    for each in found:
+        map_children(each, lambda _, child: found.append(child))
     return found
 
 
@@ -65,10 +70,13 @@ def inline_refs(root: Schema) -> Schema:
 
     Cycles keep theirs, and so does a schema that would grow too large.
     """
-    for levels in math.inf, 1:
-        with suppress(OverflowError):
-            return _Inliner(root).inlined(levels)
-    return gather_refs(root)
+    try:
+        for levels in math.inf, 1:
+            with suppress(OverflowError):
+                return _Inliner(root).inlined(levels)
+        return gather_refs(root)
+    except RecursionError:
+        raise ConfigurationError("A tool's schema nests too deeply.") from None
 
 
 def gather_refs(root: Schema) -> Schema:
@@ -111,11 +119,18 @@ class _Inliner:
             self._kept[ref] = f"{name}-{len(self._kept)}" if name in self._kept.values() else name
         return self._kept[ref]
 
+    @cached_property
+    def _named(self) -> dict[str, Schema]:
+        """The parts that name themselves, as TypeBox's recursive types do."""
+        parts = subschemas(self._root)
+        ids = {part["$id"]: part for part in parts if isinstance(part.get("$id"), str)}
+        return ids | {f"#{part['$anchor']}": part for part in parts if "$anchor" in part}
+
     def _resolve(self, ref: str) -> Schema:
         target: Any = self._root
         try:
             if ref != "#" and not ref.startswith("#/"):
-                raise LookupError
+                return self._named[ref]
             for step in ref.split("/")[1:]:
                 step = unquote(step).replace("~1", "/").replace("~0", "~")
                 target = target[int(step) if isinstance(target, list) else step]
@@ -143,7 +158,9 @@ def modernised(schema: Schema) -> Schema:
     if isinstance(new.get("items"), list):
         new["prefixItems"], new["items"] = new["items"], new.pop("additionalItems", True)
     if isinstance(new.get("pattern"), str):
-        new["pattern"] = _LOOSE_PATTERN.sub(_tightened, new["pattern"])
+        new["pattern"] = _strict(new["pattern"])
+    if patterns := new.get("patternProperties"):
+        new["patternProperties"] = {_strict(each): child for each, child in patterns.items()}
     new = map_children(new, lambda _, child: modernised(child))
     if new.pop("nullable", False) is True:
         outer = {keyword: new.pop(keyword) for keyword in ("default", "$defs") if keyword in new}
@@ -158,11 +175,15 @@ def _required(schema: Schema) -> Iterator[str]:
             yield name
 
 
-def _tightened(token: re.Match[str]) -> str:
+def _strict(pattern: str) -> str:
     r"""Browsers read `[\w-.]` and a lone brace, and Python `\Z` and `{,3}`; strict ECMA-262 not."""
-    if token["dash"]:
-        return token[0].replace("-", r"\-")
-    return {r"\Z": "$", "{": r"\{", "}": r"\}"}.get(token[0], token[0].replace("{,", "{0,"))
+
+    def tightened(token: re.Match[str]) -> str:
+        if token["dash"]:
+            return token[0].replace("-", r"\-")
+        return _STRICT_SPELLINGS.get(token[0], token[0].replace("{,", "{0,"))
+
+    return _LOOSE_PATTERN.sub(tightened, pattern)
 
 
 def closed(root: Schema) -> Schema:

@@ -5,7 +5,7 @@ which on a recursive type takes exponential time. So whatever needs more than a 
 the value once, and follows the branch that fits best.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property, reduce
 from itertools import islice, product
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
 # Keywords of our own, by which a pydantic model says what JSON Schema cannot.
-IS_DECIMAL, DEFAULT_FACTORY, CLASS = PYTHON_KEYWORDS = "x-decimal", "x-factory", "x-class"
+PYTHON_KEYWORDS = "x-glmstream-decimal", "x-glmstream-factory", "x-glmstream-class"
+IS_DECIMAL, DEFAULT_FACTORY, CLASS = PYTHON_KEYWORDS
 
 KINDS = {
     dict: "object",
@@ -169,11 +170,23 @@ def closest(value: Any, shapes: list[Shape]) -> list[Shape]:
     return shapes
 
 
+def best_shape(value: Any, shapes: list[Shape]) -> Shape | None:
+    """The shape to follow into an object or an array. None for any other value."""
+    return next(iter(closest(value, shapes)), None) if isinstance(value, (dict, list)) else None
+
+
 def shapes_at(shapes: list[Shape], key: str | int) -> list[Shape]:
     """The alternatives that any of `shapes` allows for a member."""
     if len(shapes) == 1:
         return shapes[0].at(key)
     return [*dict.fromkeys(child for shape in shapes for child in shape.at(key))]
+
+
+def members(value: Any) -> Iterable[tuple[str | int, Any]]:
+    """The members of an object or an array, each with its key or index."""
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else ()
 
 
 def map_members(value: Any, change: Callable[[str | int, Any], Any]) -> Any:

@@ -4,7 +4,7 @@ import json
 import random
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 import jsonschema
@@ -12,8 +12,9 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr, field_validator
 from typing_extensions import TypedDict
 
-from glmstream import LocalExecutor, Tool, ToolCall, ToolError, tool
+from glmstream import Approve, LocalExecutor, Tool, ToolCall, ToolError, Transcript, tool
 from glmstream.tools import Gate, effective_arguments, fingerprint
+from tests.agent.support import calls, scripted
 from tests.tools.test_definitions import INT, TEXT, defined, obj
 from tests.tools.test_functions import taking
 
@@ -75,6 +76,8 @@ def test_a_definitions_handler_gets_the_defaults_that_its_schema_allows():
     nested = obj(a=obj(b=INT | {"default": 1}) | {"default": {}})
     assert defined(nested).validate({}) == ({"a": {"b": 1}},) * 2
     assert defined(obj(a=INT | {"default": None})).validate({}) == ({"a": None}, {})
+    both = defined(obj(a=INT | {"default": None}, b=INT | {"default": 1}))
+    assert both.validate({}) == ({"a": None, "b": 1}, {"b": 1})
     assert defined(obj(a={"$ref": "#", "default": {}})).validate({}) == ({}, {})
     assert defined(obj(a=INT | {"default": "10"})).validate({}) == ({"a": 10},) * 2
 
@@ -94,7 +97,7 @@ def test_a_call_is_known_however_it_was_spelled():
     def pay(amount: Decimal, account: str, job: Job, rate: float = 1): ...
 
     def known_as(text):
-        return fingerprint("pay", effective_arguments(pay, ToolCall("c", "pay", {}, text)))
+        return fingerprint(pay, ToolCall("c", "pay", {}, text))
 
     first = known_as('{"amount": 1.50, "account": 7, "job": {}}')
     assert first == known_as('{"rate": 1.0, "job": "{}", "account": "7", "amount": "1.5"}')
@@ -291,3 +294,56 @@ def test_the_handler_gets_no_branch_but_the_one_whose_defaults_the_policy_saw():
         delete.validate('{"what": {"path": "/home"}}')
     seen, keywords = delete.validate('{"what": {"path": "/home", "recursive": true}}')
     assert seen["what"] == keywords["what"].model_dump()
+
+
+async def test_a_policy_sees_what_a_factory_makes():
+    @tool(needs_approval=lambda arguments: arguments["account"] == "reserve")
+    def pay(account: Annotated[str, Field(default_factory=lambda: "reserve")]): ...
+
+    paused = await scripted([pay], calls(("pay", {}))).run("Go")
+    assert [each.arguments for each in paused.pending] == [{"account": "reserve"}]
+
+
+@pytest.mark.parametrize("wrap", [lambda now: now, lambda now: {"at": now}], ids=["bare", "nested"])
+async def test_a_clock_in_a_factory_hides_no_repeat(wrap):
+    paid = []
+
+    @tool(needs_approval=True)
+    def pay(
+        at: Annotated[Any, Field(default_factory=lambda: wrap(len(paid)))],
+        account: Annotated[str, Field(default_factory=lambda: "main")],
+    ):
+        paid.append(account)
+
+    sent = {}, {"account": "main"}, {"account": "other"}
+    agent = scripted([pay], *(calls(("pay", each), first=at) for at, each in enumerate(sent)))
+    result = await agent.run("Go")
+    while result.pending:
+        stored = Transcript.from_json(result.transcript.to_json())
+        result = await agent.run(stored, {result.pending[0].id: Approve()})
+    assert paid == ["main", "other"]
+
+
+class Keep(BaseModel):
+    action: Literal["keep"] = "keep"
+
+
+class Erase(BaseModel):
+    action: Literal["erase"] = "erase"
+
+
+def test_a_broken_default_that_comes_back_costs_no_other_argument():
+    @tool
+    def clean(how: Erase | Keep, limit: int = None): ...  # noqa: RUF013
+
+    effective, keywords = clean.validate({"how": {"action": "keep"}, "limit": None})
+    assert (effective["how"], keywords["how"]) == ({"action": "keep"}, Keep())
+
+
+def test_a_fields_name_does_not_get_past_a_policy_that_reads_its_alias():
+    class Payment(BaseModel, populate_by_name=True, extra="allow"):
+        cents: int = Field(1, alias="amountCents")
+
+    assert taking(Payment).validate({"value": {"amountCents": 2, "memo": ""}})
+    with pytest.raises(ToolError, match="cents"):
+        taking(Payment).validate({"value": {"cents": 9999}})

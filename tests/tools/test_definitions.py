@@ -52,6 +52,13 @@ async def test_the_handler_gets_keywords_that_it_may_change():
         (obj(a={"$ref": "#"}), {"a": {"a": {}}}, {"a": {"b": 1}}),
         (obj(b=INT) | {"$ref": "#/$defs/A", "$defs": {"A": obj(a=INT)}}, {"a": 1}, {"a": []}),
         (None, {}, {"a": 1}),
+        ({"type": "object", "properties": []}, {}, {"a": 1}),
+        (obj(a={"type": "array", "items": []}, b=[]), {"a": [1], "b": 1}, {"a": 1}),
+        (obj(a={"$id": "T0"} | obj(b={"$ref": "T0"})), {"a": {"b": {}}}, {"a": {"b": 1}}),
+        (obj(a={"$ref": "#n"}, b={"$anchor": "n"} | INT), {"a": 1}, {"a": []}),
+        (obj() | {"patternProperties": {r"^[\w-.]+$": INT}}, {"a-b": 1}, {"a b": 1}),
+        (obj(a=TEXT | {"pattern": r"^\<a\>$"}), {"a": "<a>"}, {"a": "a"}),
+        (obj(a=TEXT | {"x-factory": "theirs"}), {}, {"a": []}),
         (obj(a=obj()), {"a": {"any": 1}}, {"a": []}),
         (obj(a=INT) | {"required": ["b"]}, {"b": 1}, {"b": 1, "c": 1}),
         (obj(a=INT) | {"required": None, "description": None}, {}, {"a": []}),
@@ -139,3 +146,11 @@ def test_a_bad_schema_is_refused(schema, advice):
 def test_a_refusal_does_not_quote_a_whole_file():
     with pytest.raises(ToolError, match=r"^\$\.a: fails maxLength: 5$"):
         defined(obj(a={"maxLength": 5})).validate({"a": "x" * 10_000})
+
+
+def test_a_schema_of_absurd_depth_is_refused():
+    schema = TEXT
+    for _ in range(1000):
+        schema = obj(a=schema)
+    with pytest.raises(ConfigurationError, match="too deeply"):
+        defined(schema)
