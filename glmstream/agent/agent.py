@@ -5,13 +5,12 @@ from copy import copy
 from typing import Any, Unpack
 
 from glmstream.agent.driver import Driver
+from glmstream.agent.following import Run, SyncRun
 from glmstream.agent.resuming import Prompt, as_transcript, check_decisions
-from glmstream.agent.run import Run
 from glmstream.agent.setup import Setup
 from glmstream.agent.state import RunOptions, RunState
 from glmstream.agent.subagent import agent_tool
-from glmstream.agent.sync import SyncRun
-from glmstream.agent.view import View
+from glmstream.agent.window import View
 from glmstream.client import build_body, encode
 from glmstream.core import Decision, OutputT, RunResult, Transcript
 from glmstream.tools import Tool

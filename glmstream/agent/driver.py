@@ -6,15 +6,13 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from glmstream.agent.asking import Asker
-from glmstream.agent.attempts import Verdict, giving_up, has_begun, is_refusal
-from glmstream.agent.inbox import Inbox
+from glmstream.agent.asking import Asker, Verdict, giving_up, has_begun, is_refusal
+from glmstream.agent.calls import Schedule
 from glmstream.agent.resuming import reoffer, report_passed_over
-from glmstream.agent.schedule import Schedule
-from glmstream.agent.state import RunState
+from glmstream.agent.state import Inbox, RunState
 from glmstream.agent.telemetry import route_attributes, span, usage_attributes
 from glmstream.agent.turns import stored_calls
-from glmstream.agent.view import unanswered
+from glmstream.agent.window import unanswered
 from glmstream.core import (
     ApprovalRequested,
     Decision,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from glmstream.agent.planning import fresh_step, offer_of, prepared
-from glmstream.agent.schedule import Schedule
+from glmstream.agent.asking import fresh_step, offer_of, prepared
+from glmstream.agent.calls import Schedule
 from glmstream.agent.state import RunState
 from glmstream.agent.telemetry import audit
 from glmstream.agent.turns import stored_calls
-from glmstream.agent.view import View
+from glmstream.agent.window import View
 from glmstream.core import (
     Approve,
     ConfigurationError,
@@ -81,6 +81,5 @@ async def reoffer(run: RunState) -> Schedule:
     earlier = transcript.between(transcript.spoke_at(), transcript.position(turn.id))
     turns = sum(isinstance(entry, TurnEntry) for entry in earlier)
     step = await fresh_step(run, turn.step or turns + 1, messages[:end], after_results=turns > 0)
-    step = await prepared(run.setup, step)
-    parallel = step.options.get("parallel_tool_calls") is not False
-    return Schedule(run, 0, offer_of(step, run.setup.output_tool).tools, parallel=parallel)
+    offer = offer_of(await prepared(run.setup, step), run.setup.output_tool)
+    return Schedule(run, 0, offer.tools, parallel=offer.is_parallel)

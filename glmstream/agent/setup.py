@@ -2,14 +2,30 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Generic, Self, Unpack
 
 from glmstream.agent.output import FINAL_ANSWER, output_tool
 from glmstream.agent.step import Prepare, Route, async_client
-from glmstream.agent.window import Window
 from glmstream.client import AsyncClient, ModelOptions, check_options, forced_name
 from glmstream.core import ConfigurationError, OutputT
 from glmstream.tools import Authorize, Executor, LocalExecutor, ToolLike, toolbox
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Window:
+    """Keeps a conversation going when it outgrows the model's context. The history stays whole."""
+
+    max_tokens: int | None = None
+    """Trim before a request would pass this. Without it, trim when the provider refuses one."""
+    summarize: bool = False
+    """Have the model sum up the rounds that are dropped."""
+
+    def __post_init__(self) -> None:
+        tokens = self.max_tokens
+        if not (tokens is None or (type(tokens) is int and tokens > 0)):
+            raise ConfigurationError("A window's max_tokens must be a positive integer.")
+
 
 _DEFAULT_WINDOW = Window()
 
@@ -119,11 +135,9 @@ class Setup(Generic[OutputT]):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other keywords. It shares the tools, the executor and the connections."""
-        kept: dict[str, Any] = {name: getattr(self, name) for name in _KEYWORDS} | dict(
-            self.options
-        )
+        kept: dict[str, Any] = {name: getattr(self, name) for name in _KEYWORDS}
         kept["tools"] = [*self.tools.values(), *self.provider_tools]
-        other = type(self)(**kept | changes)
+        other = type(self)(**{**kept, **self.options, **changes})
         if "client" not in changes:
             other._client = self._client
         return other

@@ -5,9 +5,9 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, Unpack
 
-from glmstream.agent.call import running_in
+from glmstream.agent.calls import running_in
 from glmstream.agent.driver import Driver
-from glmstream.agent.run import Run
+from glmstream.agent.following import Run
 from glmstream.agent.setup import Setup
 from glmstream.agent.state import AgentTool, RunState
 from glmstream.core import (

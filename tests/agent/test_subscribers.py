@@ -13,7 +13,7 @@ from glmstream import (
     ToolResult,
     ToolRunning,
 )
-from glmstream.agent.log import EventLog
+from glmstream.agent.state.log import EventLog
 from tests.agent.support import calls
 
 
@@ -45,7 +45,7 @@ async def test_handlers_get_their_types_in_order_and_finish_before_the_block_end
 
 
 async def test_a_broken_or_stuck_handler_is_logged_and_harms_nobody(shop, caplog, monkeypatch):
-    monkeypatch.setattr("glmstream.agent.run.HANDLER_PATIENCE", 0.01)
+    monkeypatch.setattr("glmstream.agent.following.run.HANDLER_PATIENCE", 0.01)
     async with shop.agent().stream("Go") as run:
         run.on(ContentDelta, lambda _: 1 / 0)
         run.on(ContentDelta, lambda _: asyncio.Event().wait())

@@ -9,9 +9,16 @@ from types import UnionType
 from typing import Any, Self, overload
 
 from glmstream.agent.driver import Driver
-from glmstream.agent.log import SyncSubscription
-from glmstream.agent.portal import background_loop
-from glmstream.agent.run import HANDLER_PATIENCE, BaseRun, E, Handler, logged, raise_if_run_failed
+from glmstream.agent.following.portal import background_loop
+from glmstream.agent.following.run import (
+    HANDLER_PATIENCE,
+    BaseRun,
+    E,
+    Handler,
+    logged,
+    raise_if_run_failed,
+)
+from glmstream.agent.state import SyncSubscription
 from glmstream.core import Event, OutputT, RunResult
 from glmstream.tools import check_not_blocking
 

@@ -10,7 +10,7 @@ import contextvars
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
 
-from glmstream.agent.call import Call, State
+from glmstream.agent.calls.call import Call, State
 from glmstream.agent.state import AgentTool, RunState
 from glmstream.core import (
     Approve,

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from glmstream.agent.tokens import message_tokens, tokens_in
-from glmstream.agent.view import CLEARED, View
+from glmstream.agent.window.tokens import message_tokens, tokens_in
+from glmstream.agent.window.view import CLEARED, View
 from glmstream.core import (
-    ConfigurationError,
     CutEntry,
     EndEntry,
     Entry,
@@ -30,22 +29,6 @@ SUMMARY_SHARE = 0.1
 _MARK = 40  # The tokens of a result's call id, and of the mark where it is cut.
 _MOST_TAKEN_IDS = 256  # A server that counts its ids starts again at the first.
 _SHORTEST_RANDOM_ID = 20  # Longer call ids do not come twice.
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Window:
-    """Keeps a conversation going when it outgrows the model's context. The history stays whole."""
-
-    max_tokens: int | None = None
-    """Trim before a request would pass this. Without it, trim when the provider refuses one."""
-    summarize: bool = False
-    """Have the model sum up the rounds that are dropped."""
-
-    def __post_init__(self) -> None:
-        if self.max_tokens is not None and not (
-            type(self.max_tokens) is int and self.max_tokens > 0
-        ):
-            raise ConfigurationError("A window's max_tokens must be a positive integer.")
 
 
 def size_of(entries: Sequence[Entry]) -> int:

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-from glmstream.agent.budget import Budget
-from glmstream.agent.tokens import BYTES_PER_TOKEN
-from glmstream.agent.view import View
-from glmstream.agent.window import KEPT_SHARE, SUMMARY_SHARE
+from glmstream.agent.state import Budget
+from glmstream.agent.window.tokens import BYTES_PER_TOKEN
+from glmstream.agent.window.trimming import KEPT_SHARE, SUMMARY_SHARE
+from glmstream.agent.window.view import View
 from glmstream.core import Message, Turn, Usage, parts_of, shortened, to_messages
 
 Ask = Callable[[list[Message]], Awaitable[Turn]]
@@ -37,8 +37,8 @@ async def sum_up(
         if budget.is_out_of_tokens or not room:
             break
         size = tokens * BYTES_PER_TOKEN
-        if len(text) > size * requests_left:
-            text = shortened(text, size * (requests_left - 1) or size // 2)
+        if len(text) > size * requests_left:  # Give up the middle, and leave room for the mark.
+            text = shortened(text, size * requests_left - size // 2)
         piece = (_SO_FAR.format(summary) if summary else "") + text[:size]
         request = _SUM_UP.format(piece, min(room // 2, 1000))
         turn = await ask([{"role": "user", "content": request}])

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict, Unpack
 
-from glmstream.agent.budget import Budget
-from glmstream.agent.ledger import Ledger, key_scope
-from glmstream.agent.log import EventLog
 from glmstream.agent.setup import Setup
+from glmstream.agent.state.budget import Budget
+from glmstream.agent.state.ledger import Ledger, key_scope
+from glmstream.agent.state.log import EventLog
 from glmstream.core import Entry, Event, Message, ResultEntry, Transcript, is_from_user
 from glmstream.tools import Tool, resolved
 

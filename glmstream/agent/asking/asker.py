@@ -7,23 +7,21 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from glmstream.agent.attempts import Chances, Retry, Verdict, decide, giving_up, has_begun
-from glmstream.agent.fitting import Fitter
-from glmstream.agent.planning import (
+from glmstream.agent.asking.attempts import Chances, Retry, Verdict, decide, giving_up, has_begun
+from glmstream.agent.asking.planning import (
     Offer,
-    fixed_tokens,
     fresh_step,
     offer_of,
     on_route,
     prepared,
     request_messages,
 )
-from glmstream.agent.schedule import Schedule
+from glmstream.agent.calls import Schedule
 from glmstream.agent.state import RunState
 from glmstream.agent.step import Route, Step
 from glmstream.agent.telemetry import chat_span
-from glmstream.agent.tokens import lacks_usage, message_tokens, with_estimate
 from glmstream.agent.turns import turn_entry
+from glmstream.agent.window import Fitter, fixed_tokens, lacks_usage, message_tokens, with_estimate
 from glmstream.core import (
     Message,
     ToolCallReady,
@@ -120,8 +118,7 @@ class Asker:
     async def _attempt(
         self, step: Step, offer: Offer, attempt: int, reminder: list[Message]
     ) -> Turn:
-        parallel = step.options.get("parallel_tool_calls") is not False
-        self.schedule = Schedule(self._run, step.number, offer.tools, parallel=parallel)
+        self.schedule = Schedule(self._run, step.number, offer.tools, parallel=offer.is_parallel)
         stream = step.client.stream(
             model=step.model,
             messages=[*request_messages(step), *reminder],

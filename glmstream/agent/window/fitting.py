@@ -2,19 +2,13 @@
 
 from dataclasses import replace
 
-from glmstream.agent.planning import fixed_tokens
 from glmstream.agent.state import RunState
 from glmstream.agent.step import Step
-from glmstream.agent.summary import Ask, sum_up
-from glmstream.agent.view import View
-from glmstream.agent.window import KEPT_SHARE, SUMMARY_SHARE, size_of, trim, view_size
-from glmstream.core import (
-    ContextTrimmed,
-    CutEntry,
-    TurnEntry,
-    Usage,
-    new_id,
-)
+from glmstream.agent.window.summary import Ask, sum_up
+from glmstream.agent.window.tokens import fixed_tokens
+from glmstream.agent.window.trimming import KEPT_SHARE, SUMMARY_SHARE, size_of, trim, view_size
+from glmstream.agent.window.view import View
+from glmstream.core import ContextTrimmed, CutEntry, TurnEntry, Usage, new_id
 
 
 class Fitter:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from glmstream.agent.step import Step
 from glmstream.core import Message, ToolCall, Turn, Usage, dumps
 
 BYTES_PER_TOKEN = 4
@@ -27,6 +28,11 @@ def message_tokens(messages: Iterable[Message]) -> int:
         # Signed reasoning repeats the message's text, and only one of the two is sent.
         total += tokens_in([message[key] for key in _SENT if key in message]) + _TOKENS_PER_MESSAGE
     return total
+
+
+def fixed_tokens(step: Step) -> int:
+    """The size of what no window can trim."""
+    return tokens_in([step.instructions or "", *(tool.definition for tool in step.tools)])
 
 
 def lacks_usage(turn: Turn) -> bool:

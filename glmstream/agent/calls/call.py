@@ -17,8 +17,7 @@ from functools import cached_property, partial
 from time import monotonic
 from typing import Any
 
-from glmstream.agent.ledger import write_id
-from glmstream.agent.state import AgentTool, Delegation, RunState
+from glmstream.agent.state import AgentTool, Delegation, RunState, write_id
 from glmstream.agent.telemetry import audit, span
 from glmstream.core import (
     Event,
@@ -105,9 +104,8 @@ class Call:
     @property
     def arguments(self) -> Any:
         """What the model sent, parsed or not."""
-        return (
-            self.sent.arguments if isinstance(self.sent, ToolCall) else self.sent and self.sent.raw
-        )
+        sent = self.sent
+        return sent.arguments if isinstance(sent, ToolCall) else sent and sent.raw
 
     @property
     def write_id(self) -> str:
@@ -258,6 +256,6 @@ class Call:
 
     def audit(self, step: int) -> None:
         """Put the call on record."""
-        is_told = self.result and self.state is State.TOLD
-        status = (self.result.error_code or "ok") if self.result and is_told else "withdrawn"
+        told = self.result if self.state is State.TOLD else None
+        status = (told.error_code or "ok") if told else "withdrawn"
         audit(step, self.id, self.name, self.arguments, status, self._seconds)

@@ -26,7 +26,7 @@ CLEARED = "[This old result was cleared to save room. Call the tool again if you
 _REFUSED = "[The call succeeded, but the provider refused its result.]"
 _NO_IMAGE = "[An image was left out: the provider refused it.]"
 _NO_ROOM = "[Images were left out to save room. Ask for fewer at once.]"
-SHORTEST_CLIP = 200
+_SHORTEST_CLIP = 200
 _SUMMARY = "[A summary of the conversation before this point]\n"
 _RECORD = "[Earlier steps were left out to save room. These writes were made in them.]\n"
 
@@ -130,7 +130,7 @@ def _saying(result: ResultEntry, content: str) -> ResultEntry:
 
 
 def _clipped(result: ResultEntry, share: float) -> ResultEntry:
-    text = shortened(result.content, max(int(len(result.content) * share), SHORTEST_CLIP))
+    text = shortened(result.content, max(int(len(result.content) * share), _SHORTEST_CLIP))
     images = result.images[: int(len(result.images) * share)]
     notice = "" if images == result.images else f"\n{_NO_ROOM}"
     return replace(_saying(result, text + notice), images=images)

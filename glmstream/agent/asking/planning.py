@@ -8,7 +8,6 @@ from glmstream.agent.output import FINAL_ANSWER
 from glmstream.agent.setup import Setup
 from glmstream.agent.state import RunState
 from glmstream.agent.step import Route, Step, async_client
-from glmstream.agent.tokens import tokens_in
 from glmstream.client import ModelOptions, check_options, forced_name
 from glmstream.core import Message, copied
 from glmstream.tools import Tool, resolved, toolbox
@@ -75,6 +74,11 @@ class Offer:
     options: ModelOptions
     is_forced: bool
 
+    @property
+    def is_parallel(self) -> bool:
+        """Whether reads may run side by side."""
+        return self.options.get("parallel_tool_calls") is not False
+
     def reminder(self, prose: str) -> list[Message]:
         """What follows a turn that lacked the call which was due."""
         if self.is_forced:
@@ -104,8 +108,3 @@ def request_messages(step: Step) -> list[Message]:
     system = {"role": "system", "content": step.instructions}
     is_needed = step.instructions and system not in step.messages[:1]
     return [system, *step.messages] if is_needed else list(step.messages)
-
-
-def fixed_tokens(step: Step) -> int:
-    """The size of what no window can trim."""
-    return tokens_in([step.instructions or "", *(tool.definition for tool in step.tools)])

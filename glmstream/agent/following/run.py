@@ -7,9 +7,9 @@ from functools import partial
 from types import UnionType
 from typing import Any, Generic, Self, TypeVar, overload
 
-from glmstream.agent.attempts import Verdict
+from glmstream.agent.asking import Verdict
 from glmstream.agent.driver import Driver, logger
-from glmstream.agent.log import Subscription
+from glmstream.agent.state import Subscription
 from glmstream.core import (
     ConfigurationError,
     Failure,
