@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import Any
 
 from orjson import JSONDecodeError, loads
@@ -217,10 +218,10 @@ class AnthropicDecoder:
 
 def _is_usual(blocks: list[Chunk]) -> bool:
     """Whether the blocks are thinking, then at most one plain text, then calls."""
-    rest = [block.get("type") for block in blocks if "citations" not in block]
-    thoughts = [kind for kind in rest if kind in _THOUGHTS]
-    usual = thoughts + ["text"] * ("text" in rest) + ["tool_use"] * rest.count("tool_use")
-    return len(rest) == len(blocks) and rest == usual
+    if any("citations" in block for block in blocks):
+        return False
+    kinds = list(dropwhile(_THOUGHTS.__contains__, (block.get("type") for block in blocks)))
+    return all(kind == "tool_use" for kind in (kinds[1:] if kinds[:1] == ["text"] else kinds))
 
 
 def _has_parsed_input(chunk: Chunk) -> bool:

@@ -6,6 +6,8 @@ from glmstream.assembly.draft import Draft
 from glmstream.assembly.wire import Chunk, objects
 from glmstream.core import encodable
 
+_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+
 
 class ReasoningDetails:
     """Joins the pieces of each text or summary. Any other entry stands alone."""
@@ -17,8 +19,7 @@ class ReasoningDetails:
     def add(self, details: list[Any]) -> None:
         """Take a delta's entries."""
         for detail in objects(details, "reasoning_details"):
-            kind = detail.get("type")
-            key = "text" if kind == "reasoning.text" else "summary" * (kind == "reasoning.summary")
+            key = _TEXT_KEYS.get(str(detail.get("type")), "")
             text = detail.get(key)
             if not (key and self._continues(detail, text)):
                 self._entries.append((self._draft.keep(detail), key, []))

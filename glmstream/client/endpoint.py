@@ -71,7 +71,9 @@ def resolve(api_key: str | None, base_url: str | None, provider: str | Provider 
 def _completed(base: httpx.URL, suffix: str) -> httpx.URL:
     """The URL that ends in `suffix`. People give it whole, or with only its `/v1`."""
     path = base.path.rstrip("/").removesuffix(suffix)
-    return base.copy_with(path=path.removesuffix("/v1" * suffix.startswith("/v1/")) + suffix)
+    if suffix.startswith("/v1/"):
+        path = path.removesuffix("/v1")
+    return base.copy_with(path=path + suffix)
 
 
 def _named(name: str) -> Provider:

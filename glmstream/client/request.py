@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
-from glmstream.client.dialects import DIALECTS, Body, refuse
+from glmstream.client.dialects import DIALECTS, Body, refuse, without_foreign_pause
 from glmstream.client.providers import Provider
 from glmstream.core import ConfigurationError, Limits, Message, dumps
 from glmstream.tools import Tool
@@ -108,7 +108,7 @@ def build_body(
     if not may_name_tool and forced_name(given.get("tool_choice")):
         given["tool_choice"] = "required"  # It means the same, now that one tool is on offer.
     try:
-        dialect.write(provider, body, messages, offered, given)
+        dialect.write(provider, body, without_foreign_pause(provider, messages), offered, given)
     except (KeyError, TypeError, AttributeError) as error:
         raise ConfigurationError(
             f"A message or a tool is not in chat-completions form ({error!r})."

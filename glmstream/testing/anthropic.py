@@ -38,6 +38,9 @@ def as_completions(request: Any) -> Any:
     require(marks <= _MOST_CACHE_MARKS, f"more than {_MOST_CACHE_MARKS} cache marks")
     for block in blocks:
         _check_block(block)
+    match request["messages"]:
+        case [*_, {"role": "assistant", "content": str(text) | [*_, {"text": text}]}]:
+            require(text == text.rstrip(), "the turn to continue ends in white space")
     messages = [{"role": "system", "content": system}] if system else []
     messages += [each for message in request["messages"] for each in _messages(message)]
     definitions = [{"type": "function", "function": t} if "input_schema" in t else t for t in tools]
@@ -60,6 +63,7 @@ def _messages(message: Json) -> Iterator[Json]:
     role, parts, calls = message["role"], list[Json](), []
     require(role in ("user", "assistant"), f"unknown role {role!r}")
     require(message["content"], "an empty message")
+    require("thinking" not in parts_of(message)[-1]["type"], "a message ends in thinking")
     for block in parts_of(message):
         if block["type"] == "tool_use":
             function = {"name": block["name"], "arguments": dumps(block["input"]).decode()}

@@ -8,10 +8,19 @@ from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from pydantic import BaseModel, TypeAdapter
 
 from fuzz.wire import BEGIN, conclude, delta, end, entry, prose_block, sse, start, use_block
-from glmstream import PROVIDERS, Agent, ConfigurationError, Provider, Source, ToolReturn, tool
+from glmstream import (
+    PROVIDERS,
+    Agent,
+    ConfigurationError,
+    Provider,
+    Route,
+    Source,
+    ToolReturn,
+    tool,
+)
 from glmstream.client import build_body
 from glmstream.core import error_content
-from glmstream.testing import Call, FakeGLM, Recording, Reply
+from glmstream.testing import Call, FakeGLM, HTTPError, Recording, Reply
 
 ROWS = [name for name, row in PROVIDERS.items() if row.dialect == "anthropic"]
 PLAIN = Provider(dialect="anthropic", cache_marks=False)
@@ -242,6 +251,17 @@ def test_a_paused_turn_is_sent_back_and_is_one_message_elsewhere(lead_in):
     ]
 
 
+@pytest.mark.parametrize("provider", ["mistral", "anthropic"])
+def test_a_fallback_is_not_asked_to_go_on_with_anothers_paused_turn(provider):
+    fake = FakeGLM(Reply("Searching.", finish="pause_turn"), HTTPError(429, "1113"), "Found.")
+    other = Route("other", fake.async_client(provider=provider))
+    assert agent_on(fake, "zai-anthropic").replace(fallbacks=[other]).run_sync("Search.").text
+    assert [request["messages"][-1]["role"] for request in fake.requests[1:]] == [
+        "assistant",
+        "user",
+    ]
+
+
 def test_what_was_left_unfinished_goes_back_only_while_it_can_be_finished():
     def said(*blocks):
         return {"role": "assistant", "content": "", "content_blocks": list(blocks)}
@@ -258,6 +278,7 @@ def test_what_was_left_unfinished_goes_back_only_while_it_can_be_finished():
     assert kinds(said(use) | asks("a"), result("a")) == [use["type"], "tool_use", "tool_result"]
     assert kinds(said(cut | {"signature": "S"}, use), USER) == ["text"]
     assert kinds(said(found)) == []
+    assert kinds(said(use, found, cut | {"signature": "S"}), USER)[-2:] == [found["type"], "text"]
 
 
 @pytest.mark.parametrize(("provider", "blank"), [("deepseek", ""), ("kimi", " ")])

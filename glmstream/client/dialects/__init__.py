@@ -2,8 +2,8 @@
 
 from glmstream.client.dialects.anthropic import ANTHROPIC, tool_choice_for_anthropic
 from glmstream.client.dialects.completions import COMPLETIONS
-from glmstream.client.dialects.shared import Body, refuse
+from glmstream.client.dialects.shared import Body, refuse, without_foreign_pause
 
 DIALECTS = {"completions": COMPLETIONS, "anthropic": ANTHROPIC}
 
-__all__ = ["DIALECTS", "Body", "refuse", "tool_choice_for_anthropic"]
+__all__ = ["DIALECTS", "Body", "refuse", "tool_choice_for_anthropic", "without_foreign_pause"]

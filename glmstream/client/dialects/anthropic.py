@@ -26,7 +26,7 @@ _match_data_url = re.compile(r"data:([^;,]*)[^,]*?(;base64)?,").match
 def _write(
     provider: Provider,
     body: Body,
-    messages: Iterable[Message],
+    messages: list[Message],
     tools: Sequence[Definition],
     given: Body,
 ) -> None:
@@ -81,11 +81,11 @@ def _tool(definition: Definition, eager: Block) -> Block:
     return {**eager, **tool, "input_schema": schema}
 
 
-def _history(provider: Provider, messages: Iterable[Message]) -> tuple[list[Block], list[Message]]:
+def _history(provider: Provider, messages: list[Message]) -> tuple[list[Block], list[Message]]:
     """The instructions, and the turns. Results count as the user's, and roles have to alternate."""
     system: list[Block] = []
     turns: list[Message] = []
-    halves = _lone_halves(messages := list(messages))
+    halves = _lone_halves(messages)
     for message in messages:
         role = message.get("role")
         if role in ("system", "developer"):
@@ -101,6 +101,10 @@ def _history(provider: Provider, messages: Iterable[Message]) -> tuple[list[Bloc
             turns[-1]["content"] += blocks
         elif blocks:
             turns.append({"role": role, "content": blocks})
+    match turns:
+        case [*_, {"role": "assistant", "content": [*earlier, {"text": str(text)} as last]}]:
+            # A turn that is to be continued must not end in white space.
+            turns[-1]["content"] = [*earlier, last | {"text": text.rstrip()}]
     return system, turns
 
 
@@ -153,7 +157,9 @@ def _sendable(provider: Provider, blocks: list[Block], halves: set[str]) -> list
         blocks = [block for block in blocks if _server_call_of(block) not in halves]
     if provider.reasoning_echo is None:
         blocks = [b for b in blocks if b.get("type") != "thinking" or b.get("signature")]
-    return blocks if any(block.get("type") not in _THOUGHTS for block in blocks) else []
+    while blocks and blocks[-1].get("type") in _THOUGHTS:
+        blocks.pop()
+    return blocks
 
 
 def _lone_halves(messages: list[Message]) -> set[str]:

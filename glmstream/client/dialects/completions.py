@@ -1,8 +1,16 @@
 """Writes chat-completions requests. History is kept in this form, so little changes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from glmstream.client.dialects.shared import ECHOED, Body, Definition, Dialect, fitting_id, is_own
+from glmstream.client.dialects.shared import (
+    ECHOED,
+    Body,
+    Definition,
+    Dialect,
+    fitting_id,
+    is_own,
+    may_be_paused,
+)
 from glmstream.client.providers import Provider
 from glmstream.core import Message, parts_of
 
@@ -10,7 +18,7 @@ from glmstream.core import Message, parts_of
 def _write(
     provider: Provider,
     body: Body,
-    messages: Iterable[Message],
+    messages: list[Message],
     tools: Sequence[Definition],
     given: Body,
 ) -> None:
@@ -24,8 +32,7 @@ def _write(
         body |= {key: given[key] for key in ("tool_choice", "parallel_tool_calls") if key in given}
 
 
-def _history(provider: Provider, messages: Iterable[Message]) -> list[Message]:
-    sent = list(messages)
+def _history(provider: Provider, sent: list[Message]) -> list[Message]:
     if not all(map(ECHOED.isdisjoint, sent)):
         sent = [_without_echo(provider, message) for message in _unpaused(sent)]
     if provider.reasoning_echo != "reasoning_content" or provider.blank_reasoning is not None:
@@ -42,8 +49,8 @@ def _unpaused(messages: list[Message]) -> list[Message]:
     for message, following in zip(messages, [*messages[1:], {}], strict=True):
         if lead_in:
             message, lead_in = message | {"content": lead_in + (message.get("content") or "")}, ""
-        may_be_paused = "content_blocks" in message and not message.get("tool_calls")
-        if may_be_paused and (following.get("role") == "assistant" or not message.get("content")):
+        goes_on = following.get("role") == "assistant"
+        if may_be_paused(message) and (goes_on or not message.get("content")):
             lead_in = message.get("content") or ""
         else:
             joined.append(message)

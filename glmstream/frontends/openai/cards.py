@@ -39,7 +39,7 @@ class CardEncoder(TextEncoder):
     """One run as a list of items, each of which can be replaced."""
 
     def __init__(
-        self, posted: Posted, completion: Completion, error_text: ErrorText = masked
+        self, posted: Posted, so_far: Round, completion: Completion, error_text: ErrorText
     ) -> None:
         super().__init__(posted, completion, error_text)
         self._prefix = secrets.token_hex(8)
@@ -47,9 +47,7 @@ class CardEncoder(TextEncoder):
         self._pieces: list[str] = []
         self._cards: dict[str, int] = {}  # Where the calls without an output are.
         self._status = ""
-
-    def catch_up(self, so_far: Round) -> None:
-        """Learn which calls waited for this run: their cards were withdrawn at the pause."""
+        # The cards of the calls that waited for this run were withdrawn at the pause.
         self._held = {call.id: call for call in open_calls(so_far.reply)}
 
     def _frame(self, chunk: Chunk) -> bytes:
@@ -170,11 +168,9 @@ def encoder_for(
     posted: Posted, so_far: Round, completion: Completion, error_text: ErrorText = masked
 ) -> TextEncoder:
     """The encoder for a run that adds to a round, in the richest form that the caller shows."""
-    if not posted.has_cards:
-        return TextEncoder(posted, completion, error_text)
-    encoder = CardEncoder(posted, completion, error_text)
-    encoder.catch_up(so_far)
-    return encoder
+    if posted.has_cards:
+        return CardEncoder(posted, so_far, completion, error_text)
+    return TextEncoder(posted, completion, error_text)
 
 
 def _text_item(part: Part, text: str) -> Chunk:

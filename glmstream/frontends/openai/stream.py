@@ -118,7 +118,7 @@ class TextEncoder(Translator):
         if failure := failure_of(result, self._error_text):
             self._ending = completions.frame(completions.error_of(failure, failure.message))
             return
-        reason = "length" if result.outcome == "length" else "stop"
+        reason = _finish_reason(result)
         if result.pending:
             reason = self._ask(result.pending[0])
         elif result.output is not None:
@@ -136,9 +136,8 @@ def failure_of(result: RunResult, error_text: ErrorText) -> Failure | None:
     """What the caller is told went wrong. It has no word for a stop that it did not make itself."""
     if result.outcome == "cancelled":
         return Failure("run", "The answer was stopped.", status=409)
-    if result.outcome == "paused" and not (
-        result.pending and result.pending[0].needs == "approval"
-    ):
+    can_be_asked = result.pending and result.pending[0].needs == "approval"
+    if result.outcome == "paused" and not can_be_asked:
         return Failure("run", "This chat waits for a tool that runs in another page.", status=409)
     return result.error and public(result.error, error_text)
 
@@ -149,8 +148,12 @@ def whole(result: RunResult, posted: Posted, completion: Completion) -> Chunk:
         text = _question(result.pending[0], posted)
     else:
         text = result.text if result.output is None else _output(result)
-    reason = "length" if result.outcome == "length" else "stop"
-    return completion.whole({"role": "assistant", "content": text}, reason, result.usage)
+    message = {"role": "assistant", "content": text}
+    return completion.whole(message, _finish_reason(result), result.usage)
+
+
+def _finish_reason(result: RunResult) -> str:
+    return "length" if result.outcome == "length" else "stop"
 
 
 def _question(pending: PendingCall, posted: Posted) -> str:

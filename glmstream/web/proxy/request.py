@@ -69,9 +69,7 @@ class Question:
 
     @property
     def tool_names(self) -> set[str]:
-        """The functions that the model is offered."""
-        if forced := forced_name(self.options.get("tool_choice")):
-            return {forced}
+        """The functions that the caller has."""
         return {tool["function"]["name"] for tool in self.tools if "function" in tool}
 
     @property
