@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -61,8 +62,9 @@ def served(*argv):
     try:
         with process(*argv) as child:
             greeting = child.stdout.readline().decode()
-            assert greeting.startswith("Open http://127.0.0.1:"), child.stderr.read().decode()
-            yield child, greeting.split()[1]
+            url = re.search(r"http://127\.0\.0\.1:\S+", greeting)
+            assert url, child.stderr.read().decode()
+            yield child, url[0]
     finally:
         signal.signal(signal.SIGINT, before)
 

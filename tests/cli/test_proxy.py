@@ -7,8 +7,8 @@ import httpx
 import openai
 import pytest
 
-from glmstream.testing import FakeGLM
-from tests.cli.support import process
+from glmstream.testing import FakeGLM, Reply
+from tests.cli.support import interrupt, process, served
 from tests.proxy.support import KEY, REQUEST
 
 OWN_KEY = "the-proxys-own-key"
@@ -44,6 +44,16 @@ def test_with_a_key_of_its_own_only_that_will_do(route):
             response = httpx.post(f"{url}/chat/completions", json=REQUEST, headers=headers)
             assert response.status_code == status
         assert httpx.get(f"{url}/models").status_code == 401
+
+
+def test_ctrl_c_in_mid_stream_is_quiet_and_no_success(route):
+    with (
+        served("proxy", "--port", 0, *route(FakeGLM(Reply("Hi", fault="stall")))) as (child, url),
+        httpx.stream("POST", f"{url}/chat/completions", json=REQUEST | {"stream": True}) as reply,
+    ):
+        assert interrupt(child) == (130, "")
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
 
 
 @pytest.mark.parametrize(

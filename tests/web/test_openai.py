@@ -235,6 +235,37 @@ async def test_a_long_model_name_is_not_repeated_in_every_chunk(ann):
     assert len((await ann.post("/v1/chat/completions", json=body)).content) < 10_000
 
 
+async def test_posting_a_code_again_after_a_failure_goes_on_without_a_second_write(ann):
+    asking = await answer(ann, "refund o", headers=NAMED)
+    talk = ("refund o", asking, f"approve {code_in(asking)}")
+    ann.backend.model.script.append(HTTPError(401))
+    with pytest.raises(openai.InternalServerError):
+        await answer(ann, *talk, headers=NAMED)
+    assert (await answer(ann, *talk, headers=NAMED), ann.effects) == ("All done.", ["refund 25"])
+
+
+@either_chat
+async def test_of_answers_that_race_one_counts(ann, headers):
+    asking = await answer(ann, "refund o", headers=headers)
+    talk = ("refund o", asking, f"approve {code_in(asking)}")
+    racing = [answer(ann, *talk, headers=headers) for _ in range(4)]
+    answers = await asyncio.gather(*racing, return_exceptions=True)
+    assert [each for each in answers if not isinstance(each, openai.ConflictError)] == ["All done."]
+    assert ann.effects == ["refund 25"]
+
+
+async def test_images_and_files_reach_the_model_and_other_parts_are_refused(ann):
+    parts = [
+        {"type": "text", "text": "say o"},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
+        {"type": "file", "file": {"file_data": "data:text/plain;base64,T3Nsbw==", "filename": "a"}},
+    ]
+    await answer(ann, parts)
+    assert all(sent in str(last_request(ann)["messages"]) for sent in ("base64,AAAA", "Oslo"))
+    with pytest.raises(openai.BadRequestError, match="A part must be"):
+        await answer(ann, [{"type": "input_audio"}])
+
+
 async def test_a_failure_is_a_masked_error_and_is_not_asked_again(ann):
     with pytest.raises(openai.APIError, match="broke off"):
         await streamed(ann, "fail o")

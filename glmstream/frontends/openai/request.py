@@ -57,12 +57,14 @@ class Posted:
     has_cards: bool
     has_dialog: bool
 
-    def matched(self, pending: Iterable[PendingCall]) -> ChatRequest:
+    def matched(self, pending: Iterable[PendingCall], *, failed: bool) -> ChatRequest:
         """The request, with its answer under the approval's whole id."""
         [(code, answer)] = self.request.answers.items()
         for waiting in pending:
             if waiting.needs == "approval" and waiting.approval_id.startswith(code):
                 return replace(self.request, answers={waiting.approval_id: answer})
+        if failed and answer.approved:  # To retry a failed run, a UI posts the code again.
+            return ChatRequest(self.request.chat_id, "retry")
         raise RequestError("That approval is unknown, or has already been answered.", 409)
 
 

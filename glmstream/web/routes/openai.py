@@ -77,7 +77,8 @@ async def _chat_run(
     host: Host, request: Request, user: User, posted: openai.Posted
 ) -> AsyncIterator[tuple[Round, Batches]]:
     chat = await host.read(key_of(user, posted.request.chat_id))
-    asked = posted.matched(chat.head.pending) if posted.request.answers else posted.request
+    if (asked := posted.request).answers:
+        asked = posted.matched(chat.head.pending, failed=chat.head.error is not None)
     asked = replace(asked, follows_reply=await _reply_seen(chat, asked))
     started = await host.start(request, user, asked, adapt=partial(_fitted, posted))
     has_ended = False
