@@ -96,6 +96,13 @@ class Tool:
     _checker: Checker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        self._check_fields()
+        rules = self.parameters
+        if typed := self._typed:  # `dataclasses.replace` may have narrowed the parameters.
+            rules = typed.rules if rules is typed.parameters else without({"pattern"}, rules)
+        object.__setattr__(self, "_checker", Checker(self.name, rules))
+
+    def _check_fields(self) -> None:
         if self.name != legal_name(self.name):
             raise ConfigurationError(
                 f"{self.name!r} is no tool name: use 1 to 64 letters, digits, `_` or `-`."
@@ -111,10 +118,11 @@ class Tool:
         kinds = self.errors if isinstance(self.errors, tuple) else [None]
         if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
             raise ConfigurationError(f"The errors of {self.name} must be a tuple of exceptions.")
-        rules = self.parameters
-        if typed := self._typed:  # `dataclasses.replace` may have narrowed the parameters.
-            rules = typed.rules if rules is typed.parameters else without({"pattern"}, rules)
-        object.__setattr__(self, "_checker", Checker(self.name, rules))
+        # A predicate or "false" is truthy, and would let a write start early or run twice.
+        if any(flag not in (True, False, None) for flag in (self.read_only, self.repeatable)):
+            raise ConfigurationError(f"read_only and repeatable of {self.name} must be bools.")
+        if not isinstance(self.timeout, int | float | None):
+            raise ConfigurationError(f"The timeout of {self.name} must be seconds, or None.")
 
     @classmethod
     def from_function(cls, function: Function, **options: Unpack[ToolOptions]) -> Self:

@@ -17,8 +17,8 @@ class ToolError(Exception):
         retry_after_ms: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.code = code
-        self.retryable = retryable
+        self.code = str(code or "tool_error")  # As an HTTP status, it could not be read back.
+        self.retryable = bool(retryable)
         self.retry_after_ms = retry_after_ms
 
 

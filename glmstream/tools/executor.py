@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures as futures
 import contextvars
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -14,6 +14,7 @@ from glmstream.tools.context import ToolContext
 from glmstream.tools.definition import Tool
 from glmstream.tools.errors import ToolError, crashed
 from glmstream.tools.remote import RemoteCall, by_name
+from glmstream.tools.results import drained
 from glmstream.tools.signature import Function, unwrap
 
 _SECONDS_TO_UNWIND = 1.0
@@ -70,7 +71,8 @@ class LocalExecutor:
             job = thread.submit(contextvars.copy_context().run, _call, tool.handler, keywords)
             thread.shutdown(wait=False)
             result = await _wait(job, context, can_withdraw=True)
-        return await _in_task(result, context) if inspect.isawaitable(result) else result
+        is_pending = inspect.isawaitable(result) or isinstance(result, AsyncIterator)
+        return await _in_task(result, context) if is_pending else result
 
 
 @asynccontextmanager
@@ -84,7 +86,7 @@ async def slot(slots: asyncio.Semaphore, context: ToolContext) -> AsyncIterator[
 
 def _call(handler: Function, keywords: dict[str, Any]) -> Any:
     try:
-        return handler(**keywords)
+        return drained(handler(**keywords))
     except BaseException as error:
         if isinstance(error, Exception) and not isinstance(error, StopIteration):
             raise
@@ -122,7 +124,7 @@ async def _wait(job: futures.Future[Any], context: ToolContext, *, can_withdraw:
         raise
 
 
-async def _in_task(work: Awaitable[Any], context: ToolContext) -> Any:
+async def _in_task(work: Any, context: ToolContext) -> Any:
     """In a task of its own, so that a coroutine which ignores a cancel cannot hold up the run."""
     task = asyncio.create_task(_awaited(work))
     try:
@@ -139,9 +141,11 @@ async def _in_task(work: Awaitable[Any], context: ToolContext) -> Any:
     return task.result()
 
 
-async def _awaited(work: Awaitable[Any]) -> Any:
+async def _awaited(work: Any) -> Any:
     try:
-        return await work
+        if isinstance(result := await resolved(work), AsyncIterator):
+            return [each async for each in result]
+        return drained(result)
     except SystemExit as error:  # Out of a task, it would stop the event loop.
         raise RuntimeError("The tool raised SystemExit") from error
 

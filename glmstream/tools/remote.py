@@ -8,6 +8,7 @@ from typing import Any
 
 from glmstream.tools.definition import Tool
 from glmstream.tools.errors import ToolError, declared
+from glmstream.tools.results import drained
 from glmstream.tools.signature import Function
 
 
@@ -35,7 +36,7 @@ class RemoteCall:
         if isinstance(handler, tuple):
             handler = getattr(importlib.import_module(handler[0]), handler[1]).handler
         try:
-            return handler(**self.keywords)
+            return drained(handler(**self.keywords))
         except ToolError:
             raise
         except self.errors as error:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -22,7 +22,7 @@ class ToolReturn:
 
     Args:
         value: As a tool would return it.
-        images: `https:` or base64 `data:` URLs, which the model gets as images.
+        images: `https:` or base64 `data:` URLs, or a file's bytes, which the model gets as images.
         ui: For subscribers alone, as JSON.
         sources: For subscribers alone.
     """
@@ -31,16 +31,27 @@ class ToolReturn:
     __slots__ = ("images", "sources", "ui", "value")
 
     def __init__(
-        self, value: Any, images: Iterable[str] = (), ui: Any = None, sources: Iterable[Source] = ()
+        self,
+        value: Any,
+        images: Iterable[str | bytes] = (),
+        ui: Any = None,
+        sources: Iterable[Source] = (),
     ) -> None:
-        self.value, self.images, self.ui, self.sources = value, tuple(images), ui, tuple(sources)
-        if isinstance(images, str) or not all(isinstance(url, str) for url in self.images):
-            raise TypeError("images must be a list of URLs. Put bytes in a base64 data: URL.")
+        urls: list[Any] = [image_url(it) if isinstance(it, bytes) else it for it in images]
+        if isinstance(images, str) or not all(isinstance(url, str) for url in urls):
+            raise TypeError("images must be a list of URLs, or of PNG, JPEG, GIF or WebP bytes.")
+        self.images: tuple[str, ...] = tuple(urls)
+        self.value, self.ui, self.sources = drained(value), ui, tuple(sources)
         if not all(isinstance(source, Source) for source in self.sources):
             raise TypeError("sources must be a list of Source(url, title).")
 
     def __repr__(self) -> str:
         return f"ToolReturn({self.value!r}, {len(self.images)} images, {len(self.sources)} sources)"
+
+
+def drained(value: Any) -> Any:
+    """An iterator does its work, and fails, only as it is read. That is part of the call."""
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def result_of(call_id: str, name: str, value: Any, max_chars: int = _ROOM_FOR_ERRORS) -> ToolResult:
@@ -115,6 +126,8 @@ def _mended(value: Any, write: Callable[[Any], str], inside: tuple[int, ...]) ->
     """`value` with text in place of each part that cannot be written."""
     if id(value) in inside or len(inside) > _MAX_DEPTH:
         return "..."
+    if isinstance(value, Iterator):  # The first try has used it up, and it must not read as empty.
+        return "<an iterator that could not be read>"
     inside += (id(value),)
     with suppress(Exception):
         if isinstance(value, ToolReturn):

@@ -27,9 +27,10 @@ ICON = "data:image/png;base64,eA=="
         ({"shot": URL, "again": [bytearray(PNG)]}, '{"shot":"[image 1]","again":["[image 1]"]}'),
         (f"Sales: ![chart]({URL}) rose.", "Sales: ![chart]([image 1]) rose."),
         ([f"Taken:\n{BARE}"], '["Taken:\\n[image 1]"]'),
+        (ToolReturn("Taken.", images=[PNG]), "Taken."),
         (ToolReturn(URL, images=[URL]), "[image 1]"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_image_goes_as_an_image(value, content):
     result = result_of("c0", "shoot", value, 100)

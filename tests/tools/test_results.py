@@ -18,6 +18,7 @@ from glmstream import (
     ToolProgress,
     ToolResult,
     ToolReturn,
+    Transcript,
     tool,
 )
 from glmstream.tools import result_of
@@ -205,3 +206,50 @@ async def test_progress_reaches_the_ui_in_order_and_never_the_model():
         ToolResult("c0", "work", "done"),
     ]
     assert contents(result.messages) == ["done"]
+
+
+def rows(fails):
+    yield 1
+    if fails:
+        raise ConnectionResetError
+
+
+async def async_rows(fails):
+    for row in rows(fails):
+        yield row
+
+
+async def awaited_rows(fails):
+    return rows(fails)
+
+
+@pytest.mark.parametrize(
+    "make", [rows, async_rows, awaited_rows, lambda fails: ToolReturn(rows(fails))]
+)
+async def test_an_iterator_is_read_as_part_of_the_call(make):
+    made = tool(lambda fails: make(fails), name="export")
+    assert await told(made, {"fails": False}) == ["[1]"]
+    assert (await error_of(made, {"fails": True}))["error_code"] == "outcome_unknown"
+
+
+async def test_an_iterator_that_was_used_up_does_not_read_as_empty():
+    [content] = await told(tool(lambda: {"rows": rows(True)}, name="export"), {})
+    assert content == '{"rows":"<an iterator that could not be read>"}'
+
+
+@pytest.mark.parametrize(("code", "stored"), [(404, "404"), ("", "tool_error")])
+async def test_any_error_code_can_be_read_back(code, stored):
+    def find():
+        raise ToolError("Gone.", code=code, retryable=1)
+
+    result = await scripted([find], calls(("find", {}))).run("Go")
+    for again in Transcript.from_json(result.transcript.to_json()), Transcript(result.messages):
+        assert [entry.error_code for entry in again.entries if entry.type == "result"][-1] == stored
+
+
+@pytest.mark.parametrize(
+    "options", [{"read_only": lambda _: False}, {"repeatable": "false"}, {"timeout": "5"}]
+)
+def test_an_option_of_the_wrong_type_is_refused(options):
+    with pytest.raises(ConfigurationError, match=next(iter(options))):
+        tool(lambda: None, name="t", **options)
