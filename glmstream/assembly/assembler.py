@@ -168,4 +168,5 @@ class Assembler:
             self._draft.ending.names_calls = self.names_call_endings
             self.turn = self._draft.finish(self._decoder.usage(), self._decoder.echo(), out)
             out.append(TurnFinished(self.turn))
+            self._shortcut.close()
         return out

@@ -35,7 +35,7 @@ class Shortcut:
     def __init__(self, limits: Limits) -> None:
         self.chunks = 0
         """How many the turn has had, by either path."""
-        self.note_usage: Callable[[Any], None] = lambda _: None
+        self.note_usage: Callable[[Any], None] = _ignore
         """What takes a chunk's `usage`, in a dialect that has it there."""
         self._limits = limits
         self._misses = 0
@@ -46,6 +46,11 @@ class Shortcut:
         self._offer: tuple[bytes, str, Deliver, str, bytes] | None = None
         self._frame: tuple[bytes, bytes, bytes, _MatchEnd, Deliver] | None = None
         self._payload_frame: tuple[bytes, bytes] | None = None
+
+    def close(self) -> None:
+        """Let go of the decoder, which holds us: in a cycle, both would wait for a collection."""
+        self.note_usage = _ignore
+        self.forget()
 
     def learn(
         self, payload: bytes, key: str, deliver: Deliver, twin: str = "", like: bytes = b""
@@ -130,6 +135,10 @@ class Shortcut:
         self._misses, self._offer = 0, (payload, key, deliver, twin, like)
         deliver(text, out)
         return True
+
+
+def _ignore(_: object) -> None:
+    pass
 
 
 def _stem_of(event: bytes, last_brace: int) -> tuple[bytes, _MatchEnd] | None:
