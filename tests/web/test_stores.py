@@ -1,5 +1,6 @@
 """The `Store` contract on all three stores, and what is particular to each."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -50,6 +51,25 @@ async def test_an_apps_own_tables_and_version_are_left_alone(tmp_path):
         names = {name for (name,) in db.execute("SELECT tbl_name FROM sqlite_master")}
         assert {name for name in names if not name.startswith("glmstream_")} == {"chats", "runs"}
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+async def test_a_commit_that_fails_takes_none_with_it_that_queued_beside_it(tmp_path):
+    store, parts = SQLiteStore(tmp_path / "db"), [{"a": b""}, {"a": None}, {"a": b""}]
+    commits = [store.commit(ROW._replace(key=f"ann/{n}"), None, p) for n, p in enumerate(parts)]
+    first, refused, last = await asyncio.gather(*commits, return_exceptions=True)
+    assert (first, type(refused), last) == (True, sqlite3.IntegrityError, True)
+    assert [bool(await store.load(f"ann/{n}")) for n in range(3)] == [True, False, True]
+    await store.aclose()
+
+
+@pytest.mark.parametrize("store_url", ["redis"], indirect=True)
+async def test_all_that_a_killed_worker_leaves_of_its_runs_in_redis_expires(store_url):
+    store = RedisStore(store_url)
+    await store.acquire("ann", "new", 8, 10)
+    await store.renew({"retaken": "bob"}, 10)
+    await store.aclose()
+    with redis.Redis.from_url(store_url) as client:
+        assert [client.ttl(key) > 0 for key in client.scan_iter()] == [True] * 4
 
 
 @pytest.mark.parametrize("store_url", ["sqlite", "redis"], indirect=True)

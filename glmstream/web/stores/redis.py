@@ -54,6 +54,7 @@ for _, lease in ipairs(redis.call('SMEMBERS', KEYS[1])) do
 end
 if redis.call('SCARD', KEYS[1]) >= tonumber(ARGV[1]) then return 0 end
 redis.call('SADD', KEYS[1], KEYS[2])
+redis.call('PEXPIRE', KEYS[1], ARGV[3])
 redis.call('SET', KEYS[2], 1, 'PX', ARGV[2])
 return 1
 """
@@ -72,6 +73,8 @@ for n, log in ipairs(KEYS) do
     redis.call('PEXPIRE', log, ARGV[1], 'NX')
 end
 """
+_LINGER_MS = 3_600_000
+"""A user's set of leases outlives the newest, but even a killed worker's goes in the end."""
 _FIELDS = ["revision", "data", "place", "waiting"]
 
 
@@ -172,13 +175,15 @@ class RedisStore:
 
     async def acquire(self, user: str, run: str, limit: int, seconds: float) -> bool:
         keys = [self._key("leases", user), self._key("lease", run)]
-        return await self._run(_ACQUIRE, keys, limit, round(seconds * 1000))
+        lease_ms = round(seconds * 1000)
+        return await self._run(_ACQUIRE, keys, limit, lease_ms, lease_ms + _LINGER_MS)
 
     async def renew(self, users_by_run: Mapping[str, str], seconds: float) -> None:
         lease_ms, batch = round(seconds * 1000), self._redis.pipeline(transaction=False)
         for run, user in users_by_run.items():
             batch.set(lease := self._key("lease", run), 1, px=lease_ms)
-            batch.sadd(self._key("leases", user), lease)
+            batch.sadd(leases := self._key("leases", user), lease)
+            batch.pexpire(leases, lease_ms + _LINGER_MS)
             batch.pexpire(self._key("log", run), lease_ms + self._log_ms)
         await batch.execute()
 

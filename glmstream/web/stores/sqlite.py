@@ -4,15 +4,19 @@ import asyncio
 import os
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from glmstream.web.stores.sql import SQLStore, Statement
 from glmstream.web.stores.store import FORMAT, check_format
 
-_BUSY_SECONDS = 30
+_BUSY_SECONDS, _EMPTYING_SECONDS = 30, 0.1
+_MOST_JOBS = 16
 # The rows are taken over as they are, in the order of their making. Reading one upgrades it.
 _ADOPT_FORMAT_1 = f"""
     INSERT INTO glmstream_chats SELECT key, substr(key, 1, instr(key, '/') - 1), revision,
@@ -21,6 +25,20 @@ _ADOPT_FORMAT_1 = f"""
     DROP TABLE events; DROP TABLE runs; DROP TABLE chats;
     PRAGMA user_version = {FORMAT}
 """
+
+
+class _Job(NamedTuple):
+    statements: Sequence[Statement]
+    durable: bool
+    rows: "asyncio.Future[list[Any]]"
+
+    def finish(self, result: list[Any] | Exception) -> None:
+        if self.rows.cancelled():
+            return
+        if isinstance(result, Exception):
+            self.rows.set_exception(result)
+        else:
+            self.rows.set_result(result)
 
 
 class SQLiteStore(SQLStore):
@@ -47,6 +65,8 @@ class SQLiteStore(SQLStore):
         self._thread = ThreadPoolExecutor(1, "glmstream-sqlite")
         self._connection: sqlite3.Connection | None = None
         self._durable: bool | None = None
+        self._jobs: deque[_Job] = deque()
+        self._is_due = False
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,6 +75,7 @@ class SQLiteStore(SQLStore):
         db = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE")
         try:
             _use_write_ahead_log(db)
+            db.execute("PRAGMA secure_delete = ON")  # Or erased text stays in free pages.
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 if not _columns(db, "glmstream_format"):
@@ -69,22 +90,48 @@ class SQLiteStore(SQLStore):
         return db
 
     async def _execute(self, statements: Sequence[Statement], durable: bool) -> list[Any]:
-        return await asyncio.wrap_future(self._thread.submit(self._in_thread, statements, durable))
+        self._jobs.append(job := _Job(statements, durable, asyncio.Future()))
+        if not self._is_due:
+            self._is_due = True
+            self._thread.submit(self._work)
+        return await job.rows
 
-    def _in_thread(self, statements: Sequence[Statement], durable: bool) -> list[Any]:
-        db = self._connection = self._connection or self._connect()
-        if durable != self._durable:  # Only chats must outlive a power cut, and wait for the disk.
-            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._durable = durable
-        rows = []
-        with db:
-            for statement in statements:
-                sql = statement.sql.replace("$", "?")
-                if not statement.gives_rows:
-                    db.executemany(sql, statement.values)
-                elif not (rows := db.execute(sql, *statement.values).fetchall()):
-                    break
-        return rows
+    def _work(self) -> None:
+        """What has queued up shares a transaction, and so one wait for the disk."""
+        self._is_due = False
+        while count := min(len(self._jobs), _MOST_JOBS):
+            self._serve([self._jobs.popleft() for _ in range(count)])
+
+    def _serve(self, jobs: Sequence[_Job]) -> None:
+        results: Sequence[list[Any] | Exception]
+        try:
+            db = self._connection = self._connection or self._connect()
+            # Only chats must outlive a power cut, and wait for the disk.
+            if (durable := any(job.durable for job in jobs)) != self._durable:
+                db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            with db:
+                results = [_run(db, job.statements) for job in jobs]
+        except Exception as error:
+            if len(jobs) > 1 and not isinstance(error, sqlite3.OperationalError):
+                for job in jobs:  # It may be the fault of one.
+                    self._serve([job])
+                return
+            results = [error] * len(jobs)
+        for job, result in zip(jobs, results, strict=True):
+            with suppress(RuntimeError):  # Its event loop has closed.
+                job.rows.get_loop().call_soon_threadsafe(partial(job.finish, result))
+
+    async def delete(self, key: str, expected: str) -> bool:
+        """See `Store`. The write-ahead log has copies of the chat, so it is emptied too."""
+        if deleted := await super().delete(key, expected):
+            await asyncio.wrap_future(self._thread.submit(self._empty_the_log))
+        return deleted
+
+    def _empty_the_log(self) -> None:
+        # A connection of its own, which does not wait long for another process's readers.
+        with closing(sqlite3.connect(self._path, timeout=_EMPTYING_SECONDS)) as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def aclose(self) -> None:
         """See `Store`."""
@@ -97,6 +144,17 @@ class SQLiteStore(SQLStore):
         await asyncio.wrap_future(self._thread.submit(close))
         self._thread.shutdown()
         self._thread = ThreadPoolExecutor(1, "glmstream-sqlite")
+
+
+def _run(db: sqlite3.Connection, statements: Sequence[Statement]) -> list[Any]:
+    rows = []
+    for statement in statements:
+        sql = statement.sql.replace("$", "?")
+        if not statement.gives_rows:
+            db.executemany(sql, statement.values)
+        elif not (rows := db.execute(sql, *statement.values).fetchall()):
+            break
+    return rows
 
 
 def _columns(db: sqlite3.Connection, table: str) -> list[str]:
