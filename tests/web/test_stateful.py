@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -31,6 +31,7 @@ from tests.web.support import Browser, InProcess, events, result
 WORKER, CHOICE = st.integers(0, 1), st.integers(0, 99)
 PAUSE = st.sampled_from([0, 0.002, 0.005, 0.01, 0.02, None])
 """Seconds until the next action. None waits for all that is under way."""
+PATIENCE = 20
 
 
 class MortalStore(SQLiteStore):
@@ -118,6 +119,10 @@ class Chatting(RuleBasedStateMachine):
         self.requests, self.dead = [], []
         self.workers = [Worker(self), Worker(self)]
 
+    def run(self, work):
+        """A chat that is stuck must fail the test, and not hang it."""
+        return self.runner.run(asyncio.wait_for(work, PATIENCE))
+
     def post(self, worker, route, body, pause):
         async def request(worker):
             response = await worker.tab.post(f"/chats/c/{route}", json=body)
@@ -133,10 +138,10 @@ class Chatting(RuleBasedStateMachine):
             self.requests.append(asyncio.create_task(request(self.workers[worker])))
             await (asyncio.gather(*self.requests) if pause is None else asyncio.sleep(pause))
 
-        self.runner.run(begin())
+        self.run(begin())
 
     def load(self, worker):
-        response = self.runner.run(self.workers[worker].tab.get("/chats/c?format=rounds"))
+        response = self.run(self.workers[worker].tab.get("/chats/c?format=rounds"))
         return {"rounds": [], "pending": []} if response.status_code == 404 else response.json()
 
     @rule(worker=WORKER, pause=PAUSE)
@@ -175,7 +180,7 @@ class Chatting(RuleBasedStateMachine):
     @precondition(lambda self: self.jobs)
     @rule(worker=WORKER)
     def reload(self, worker):
-        self.runner.run(self.follow(self.workers[worker], self.load(worker)))
+        self.run(self.follow(self.workers[worker], self.load(worker)))
 
     async def follow(self, worker, loaded):
         """Load-then-follow must add up to what a later load shows."""
@@ -195,9 +200,9 @@ class Chatting(RuleBasedStateMachine):
     def kill(self, worker):
         self.dead.append(dead := self.workers[worker])
         self.workers[worker], dead.store.is_dead = Worker(self), True
-        self.runner.run(dead.store.aclose())
+        self.run(dead.store.aclose())
         for run in dead.store.runs:  # Time passes, and its leases lapse.
-            self.runner.run(self.workers[worker].store.release("ann", run))
+            self.run(self.workers[worker].store.release("ann", run))
 
     @invariant()
     def no_write_runs_twice_or_is_forgotten(self):
@@ -222,10 +227,10 @@ class Chatting(RuleBasedStateMachine):
     def teardown(self):
         with self.folder, self.runner:
             try:
-                self.runner.run(self.check_the_end())
+                self.run(self.check_the_end())
             finally:
                 for worker in (*self.workers, *self.dead):
-                    self.runner.run(worker.app.aclose())
+                    self.run(worker.app.aclose())
 
 
 def pick(items, choice):
@@ -236,6 +241,6 @@ def test_no_order_of_actions_repeats_a_write_misleads_a_reload_or_blocks_the_cha
     for module in ("host", "worker"):
         monkeypatch.setattr(f"glmstream.web.hosting.{module}.TICK", 0.003)
     examples = settings().max_examples // 5
-    run_state_machine_as_test(
-        Chatting, settings=settings(max_examples=examples, stateful_step_count=20)
-    )
+    # Nothing is shrunk: a race does not replay, and each try of a stuck chat takes `PATIENCE`.
+    options = {"stateful_step_count": 20, "phases": [Phase.generate], "report_multiple_bugs": False}
+    run_state_machine_as_test(Chatting, settings=settings(max_examples=examples, **options))
