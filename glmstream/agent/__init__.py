@@ -14,13 +14,14 @@ from glmstream.agent.asking import judge
 from glmstream.agent.following import Run, SyncRun
 from glmstream.agent.output import FINAL_ANSWER
 from glmstream.agent.setup import Window
-from glmstream.agent.state import Subscription
+from glmstream.agent.state import EventLog, Subscription
 from glmstream.agent.step import Route, Step
 from glmstream.agent.turns import stored_calls
 
 __all__ = [
     "FINAL_ANSWER",
     "Agent",
+    "EventLog",
     "Route",
     "Run",
     "Step",

@@ -7,7 +7,7 @@ stored chats for its approvals, so it is for `chat_app` alone.
 from glmstream.frontends import ag_ui, ai_sdk, completions, native, openai
 from glmstream.frontends.encoder import SSE_HEADERS, BaseEncoder, ErrorText, broken_off, masked
 from glmstream.frontends.request import START, Answer, ChatRequest, RequestError
-from glmstream.frontends.rounds import Round, replay, rounds
+from glmstream.frontends.rounds import Round, entries_of, replay, rounds, visible_messages
 
 __all__ = [
     "SSE_HEADERS",
@@ -22,9 +22,11 @@ __all__ = [
     "ai_sdk",
     "broken_off",
     "completions",
+    "entries_of",
     "masked",
     "native",
     "openai",
     "replay",
     "rounds",
+    "visible_messages",
 ]

@@ -85,6 +85,8 @@ class ChatRequest:
     """The tools that the page declares, unchecked."""
     context: str = ""
     """What the page wants the model to know, as user-level text."""
+    model: str | None = None
+    """What the user picked. Only the app knows what it means."""
     echo: Sequence[Message] = ()
     """The posted messages, for a protocol that sends them back."""
 

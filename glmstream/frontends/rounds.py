@@ -16,6 +16,7 @@ from glmstream.core import (
     Message,
     MessageAdded,
     MessageEntry,
+    NoteEntry,
     PendingCall,
     Preamble,
     ReasoningDelta,
@@ -35,6 +36,8 @@ from glmstream.core import (
     parts_of,
     read_edit,
     read_error,
+    settled,
+    to_messages,
 )
 from glmstream.frontends.request import stated_type
 
@@ -103,6 +106,16 @@ def rounds(
         else:
             reply.append(entry)
     return found
+
+
+def entries_of(found: Iterable[Round]) -> list[Entry]:
+    """The rounds joined up again."""
+    return [entry for each in found for entry in (each.message, *each.reply)]
+
+
+def visible_messages(entries: Iterable[Entry]) -> list[Message]:
+    """Plain messages, without the notes that only the model is to see."""
+    return to_messages([each for each in settled(entries) if not isinstance(each, NoteEntry)])
 
 
 def open_calls(reply: Sequence[Entry]) -> list[ToolCall]:

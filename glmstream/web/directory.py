@@ -20,8 +20,9 @@ from glmstream.core import (
     RunResult,
     Transcript,
     Usage,
+    dumps,
 )
-from glmstream.frontends import Answer, ChatRequest, RequestError, Round
+from glmstream.frontends import Answer, ChatRequest, RequestError, Round, entries_of
 from glmstream.web.chats import Chat, Head, Verdict, key_of, owner_key, read_chat
 from glmstream.web.hosting import Host, logger
 from glmstream.web.http import User, with_body
@@ -71,7 +72,7 @@ class ChatHistory(ChatState):
     @property
     def transcript(self) -> Transcript:
         """The branch, as an agent takes it."""
-        return Transcript().extend(e for each in self.rounds for e in (each.message, *each.reply))
+        return Transcript().extend(entries_of(self.rounds))
 
     @property
     def messages(self) -> list[Message]:
@@ -153,7 +154,8 @@ class Chats:
             approval_id: From `pending`.
             decision: `Approve()`, `Approve(arguments=...)` or `Deny(reason)`.
             by: Who decides. `can_approve` is asked, and the name is stored.
-            request: For the agent function and `deps`. By default its body is `{}`.
+            request: For the agent function and `deps`. By default it has no headers, and its body
+                has only the `model` that the owner last sent.
         """
         if not isinstance(decision, Approve | Deny):
             raise TypeError("A decision is Approve(), Approve(arguments=...) or Deny(reason).")
@@ -161,9 +163,9 @@ class Chats:
             answer = Answer(True, edited=decision.arguments)
         else:
             answer = Answer(False, decision.reason)
-        owner = (await self._host.existing(key_of(user, chat_id))).owner
+        chat = await self._host.existing(key_of(user, chat_id))
         asked = ChatRequest(chat_id, "decide", answers={approval_id: answer})
-        started = await self._host.start(request or _blank_request(), owner, asked, by)
+        started = await self._host.start(request or _stand_in(chat), chat.owner, asked, by)
         async with aclosing(self._host.follow(started.run)) as batches:
             async for batch in batches:
                 ending = batch[-1]
@@ -196,6 +198,7 @@ def _read_cursor(user: User, cursor: str | None) -> tuple[int, str]:
         raise RequestError("This is not a cursor that a list gave.") from None
 
 
-def _blank_request() -> Request:
+def _stand_in(chat: Chat) -> Request:
+    """For the owner's request. Its headers and other fields may be secret, so none are stored."""
     scope = {"type": "http", "method": "POST", "path": "/", "query_string": b"", "headers": []}
-    return with_body(scope, b"{}")
+    return with_body(scope, dumps({"model": chat.head.model} if chat.head.model else {}))

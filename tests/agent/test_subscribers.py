@@ -8,6 +8,7 @@ from glmstream import (
     ConfigurationError,
     ContentDelta,
     LaggedError,
+    ReasoningDelta,
     RunFinished,
     Subscription,
     ToolResult,
@@ -72,6 +73,29 @@ async def test_the_log_is_bounded_except_for_the_runs_own_reader():
         await anext(Subscription(bounded))
     assert await read(Subscription(bounded, after=90)) == events[90:]
     assert await read(Subscription(kept)) == events
+
+
+async def test_a_packed_log_gives_the_same_events_and_holds_none_of_its_text_events():
+    log, events = EventLog(), [ReasoningDelta("a"), ContentDelta("b"), ToolRunning("1", "t")] * 50
+    for _ in range(2):
+        log.publish(events)
+        log.pack()
+    log.publish(events[:3], last=True)
+    assert await read(Subscription(log, after=1)) == (events * 2 + events[:3])[1:]
+    assert sum(isinstance(each, ContentDelta | ReasoningDelta) for each in log._events) == 2
+
+
+async def test_a_handler_sleeps_through_other_events_but_never_falls_behind():
+    log = EventLog()
+    woken = log.changed(ToolRunning)
+    log.publish([ContentDelta("a")])
+    assert not woken.done()
+    log.publish([ToolRunning("1", "t")])
+    assert woken.done()
+    woken = log.changed(ToolRunning)
+    for _ in range(2000):
+        log.publish([ContentDelta("a")])
+    assert woken.done()
 
 
 async def test_misuse_of_a_run_is_explained(shop):

@@ -199,3 +199,28 @@ async def test_typed_output_and_a_sub_agent_can_be_followed_from_another_worker(
     live = await embed(agent_for=lambda *_: agent).say("add")
     assert result(live)["output"] == {"amount": "1.10"} and "subagent_event" in live.text
     assert events(await embed().get("/chats/c/events")) == events(live)
+
+
+async def test_a_supervisors_decision_runs_on_the_model_that_the_owner_picked(embed):
+    bodies = []
+
+    async def agent_for(agent, request, user):
+        bodies.append(await request.json())
+        return agent
+
+    ann = embed(agent_for=agent_for)
+    for approval in await ann.pause("refunds", model="thorough", api_key="secret"):
+        await ann.chats.decide("ann", "c", approval["approval_id"], Approve(), by="sue")
+    assert bodies[1:] == [{"model": "thorough"}] * 2
+
+
+async def test_an_erased_chat_is_in_none_of_sqlites_files(embed, tmp_path):
+    def traces():
+        return sum(file.read_bytes().count(b"Xyzzy") for file in tmp_path.glob("chats.db*"))
+
+    ann = embed()
+    await ann.say("say", chat="other")
+    await ann.post("/chats/c/messages", json={"text": "lookup " + "Xyzzy" * 2000})
+    assert traces()
+    await ann.chats.delete("ann", "c")
+    assert not traces()

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from glmstream import Agent, ToolContext, tool
+from glmstream import Agent, Approve, RunFinished, ToolContext, tool
 from glmstream.testing import Call, FakeGLM, Reply
 from glmstream.web.hosting import worker
 from tests.web.conftest import free_port, running_redis
@@ -91,6 +91,23 @@ async def test_a_browser_tool_goes_to_one_tab(embed):
     assert [chunk["toolName"] for chunk in handed] == ["locate"]
 
 
+async def test_no_later_run_or_follower_is_given_that_browser_tool_again(embed):
+    one, two = embed(), embed()
+    _, refund = result(await one.say("locate+refund"))["pending"]
+    assert result(await two.get("/chats/c/events"))["pending"] == [refund]
+    approval = {"approval_id": refund["approval_id"], "approved": True}
+    assert result(await two.decide(approval))["pending"] == []
+    assert [each["needs"] for each in (await two.history())["pending"]] == ["output"]
+
+
+async def test_a_tab_gets_the_browser_tool_that_a_supervisor_let_through(embed):
+    ann = embed()
+    [approval] = await ann.pause("sign")
+    await ann.chats.decide("ann", "c", approval["approval_id"], Approve(), by="sue")
+    tabs = [result(await ann.get("/chats/c/events"))["pending"] for _ in range(2)]
+    assert list(map(len, tabs)) == [1, 0]
+
+
 async def test_what_the_browser_ran_outlives_a_worker_that_dies_at_once(embed, monkeypatch):
     one, two = embed(), embed()
     first, _ = result(await one.say("locate+refund"))["pending"]
@@ -115,6 +132,45 @@ async def test_a_lapsed_lease_is_retaken_if_nobody_has_acted(embed, monkeypatch)
     one.open_gate()
     assert result(await one.get("/chats/c/events"))["outcome"] == "answer"
     assert ((await two.history())["outcome"], one.effects) == ("answer", ["note by ann"])
+
+
+async def test_a_reader_leaves_a_worker_time_to_renew_after_an_outage(embed, monkeypatch):
+    one, two = embed(), embed()
+    await one.leave_at("tool_progress", "hold")
+    run, is_alive = await lose_lease(one, monkeypatch), two.backend.store.is_alive
+
+    async def renewed_just_after(run):
+        found = await is_alive(run)
+        await two.backend.store.renew({run: "ann"}, 60)
+        return found
+
+    monkeypatch.setattr(two.backend.store, "is_alive", renewed_just_after)
+    history = await two.history()
+    assert (history["run"], history["running"]) == (run, True)
+
+
+async def test_a_follower_is_told_of_no_interruption_that_a_reload_denies(embed, monkeypatch):
+    one, two = embed(), embed()
+    await one.leave_at("tool_progress", "hold,note")
+    async with two.frames("GET", "/chats/c/events") as frames:
+        await lose_lease(one, monkeypatch)
+        told = [frame async for frame in frames][-1].json()["result"]["outcome"]
+    one.open_gate()
+    await one.get("/chats/c/events")
+    assert (told, (await one.history())["outcome"], one.effects) == ("interrupted", told, [])
+
+
+async def test_an_outage_is_logged_once(embed, monkeypatch, caplog):
+    ann, visits = embed(lease_seconds=0.02), count()
+
+    async def down(_):
+        if next(visits) == 5:
+            ann.open_gate()
+        raise OSError("the store is down")
+
+    monkeypatch.setattr(ann.backend.store, "signals", down)
+    await ann.say("hold")
+    assert caplog.text.count("could not be reached") == 1
 
 
 async def test_a_worker_that_lost_its_chat_starts_no_write(embed, monkeypatch):
@@ -151,6 +207,45 @@ async def test_a_deleted_chat_gets_no_events_back_from_a_stalled_worker(embed, m
         one.open_gate()
         await following
     assert await two.backend.store.read(run, 0) == []
+
+
+async def test_a_dead_workers_chat_keeps_its_place_in_the_list(embed, monkeypatch):
+    one, two = embed(), embed()
+    await one.leave_at("tool_progress", "hold")
+    await two.say("say", chat="newer")
+    await lose_lease(one, monkeypatch)
+    for _ in range(2):
+        listed = [(each.id, each.outcome) for each in await two.chats.list("ann")]
+        assert listed == [("newer", "answer"), ("c", "interrupted")]
+
+
+@on_every_store
+async def test_a_chat_that_is_deleted_as_its_run_ends_leaves_no_events(embed, monkeypatch):
+    one, two, is_ending = embed(), embed(), asyncio.Event()
+    release = one.backend.store.release
+
+    async def slowly(*arguments):
+        is_ending.set()
+        await asyncio.sleep(0.1)
+        await release(*arguments)
+
+    monkeypatch.setattr(one.backend.store, "release", slowly)
+    asking = asyncio.create_task(one.say("say"))
+    await is_ending.wait()
+    assert await two.chats.delete("ann", "c")
+    assert await two.backend.store.read((await asking).headers["x-run-id"], 0) == []
+
+
+async def test_a_bill_may_wait_for_a_slow_database(embed, monkeypatch):
+    monkeypatch.setattr("glmstream.agent.following.run.HANDLER_PATIENCE", 0.001)
+    bills = []
+
+    async def bill(event):
+        await asyncio.sleep(0.05)
+        bills.append(event.result.outcome)
+
+    await embed(on_run=lambda user, chat, run: run.on(RunFinished, bill)).say("say")
+    assert bills == ["answer"]
 
 
 def fail_commits(store, monkeypatch, should_fail, *, after_storing=False):

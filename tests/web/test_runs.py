@@ -45,12 +45,12 @@ async def test_a_quiet_stream_gets_heartbeats(launch):
 
 
 async def test_a_stalled_reader_holds_up_nobody_and_catches_up_from_the_store(ann, monkeypatch):
-    monkeypatch.setattr("glmstream.web.hosting.feed.KEPT", 16)
+    monkeypatch.setattr("glmstream.agent.state.log.CAPACITY", 16)
     chats = ann.backend.chats._host
     follow, released = chats.follow, []
 
-    async def stalling(run, after=0):
-        async for batch in follow(run, after):
+    async def stalling(run, after=0, **options):
+        async for batch in follow(run, after, **options):
             yield batch
             while not released:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)

@@ -100,6 +100,7 @@ class Run(BaseRun[OutputT]):
         super().__init__(driver)
         self._events = Subscription(driver.log, at_end=lambda: raise_if_run_failed(driver))
         self._handlers: dict[asyncio.Task[None], Subscription] = {}
+        self.log, self.handler_patience = driver.log, HANDLER_PATIENCE  # For `chat_app`.
 
     async def __aenter__(self) -> Self:
         self._enter(asyncio.get_running_loop())
@@ -141,14 +142,15 @@ class Run(BaseRun[OutputT]):
 
         It has a task of its own on the event loop, and must not block. What it raises is logged.
         """
-        events = self.subscribe()
+        isinstance(None, event_type)  # What is no type must fail here, and not in the run.
+        events = Subscription(self._driver.log, wanted=event_type)
         self._handlers[asyncio.create_task(_dispatch(events, event_type, handler))] = events
 
     async def _let_handlers_finish(self) -> None:
         before = None
         while self._handlers and before != (now := [e.position for e in self._handlers.values()]):
             before = now
-            await asyncio.wait(self._handlers, timeout=HANDLER_PATIENCE)
+            await asyncio.wait(self._handlers, timeout=self.handler_patience)
 
 
 async def _dispatch(events: Subscription, event_type: Any, handler: Handler) -> None:

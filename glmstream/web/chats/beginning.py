@@ -24,7 +24,7 @@ from glmstream.core import (
     new_id,
     tool_message,
 )
-from glmstream.frontends import START, ChatRequest, RequestError, Round, rounds
+from glmstream.frontends import START, ChatRequest, RequestError, Round, entries_of, rounds
 from glmstream.tools import ToolError, result_of
 from glmstream.web.chats.changes import close_calls, opening_words
 from glmstream.web.chats.chat import Chat
@@ -116,12 +116,13 @@ async def begin(
         chat.index("request", asked.request_id)
     head.newest.runs.append(run := new_id())
     head.run, head.running, head.segments_before_run = run, True, before
-    head.abandoned = head.loaded_midway = head.handed_over = False
+    head.abandoned = head.loaded_midway = False
+    head.model = asked.model or head.model
     head.outcome, head.error, head.updated_at = None, None, time.time()
 
     node = head.newest
     window = await chat.rounds(await chat.path(node.number, first=node.reach))
-    entries = _entries([*window[:-1], await chat.newest_round()] if results else window)
+    entries = entries_of([*window[:-1], await chat.newest_round()] if results else window)
     if asked.entry and asked.context and _last_context(entries) != asked.context:
         chat.append([note := NoteEntry(asked.context)])
         entries.append(note)
@@ -129,10 +130,6 @@ async def begin(
     still_open = {call["id"] for call in transcript.open_calls}
     given = {each.call_id: each.decision for each in node.verdicts if each.call_id in still_open}
     return Opening(transcript, given, results, window[-1])
-
-
-def _entries(window: Sequence[Round]) -> list[Entry]:
-    return [entry for each in window for entry in (each.message, *each.reply)]
 
 
 def _last_context(entries: Sequence[Entry]) -> str:

@@ -2,6 +2,7 @@
 
 import textwrap
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 
@@ -69,8 +70,17 @@ async def abandon(chat: Chat, failure: Failure) -> None:
     usage = sum((entry.usage for entry in saved if isinstance(entry, TurnEntry)), Usage())
     await close_calls(chat, "the run was interrupted")
     chat.append([EndEntry("interrupted", failure, usage)])
+    began = chat.head.updated_at  # Being noticed must not move a chat in the list.
     end(chat, RunResult("interrupted", usage=usage, error=failure), 0)
-    chat.head.abandoned = True
+    chat.head.abandoned, chat.head.updated_at = True, began
+
+
+def hand_over(chat: Chat, call_ids: Iterable[str]) -> set[str]:
+    """Those of these browser calls that still wait, and that no tab has had. Now one has."""
+    node, waiting = chat.head.newest, {c.id for c in chat.head.pending if c.needs == "output"}
+    fresh = waiting.intersection(call_ids).difference(node.handed_over)
+    node.handed_over += fresh
+    return fresh
 
 
 async def close_calls(chat: Chat, why: str, *, passed_over: bool = False) -> None:

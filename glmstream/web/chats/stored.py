@@ -56,6 +56,8 @@ class Node(_Stored):
     has_writes: bool = False
     runs: list[str] = []
     verdicts: list[Verdict] = []
+    handed_over: list[str] = []
+    """The calls of browser tools that a tab has been given."""
 
 
 class Head(_Stored):
@@ -65,6 +67,8 @@ class Head(_Stored):
     owner_type: str = "str"
     """What `identify` gave, of which the key has only the text."""
     title: str = ""
+    model: str | None = None
+    """What the user last picked, for a run that somebody else's decision starts."""
     created_at: float = Field(default_factory=time.time)
     updated_at: float = Field(default_factory=time.time)
     size: int = 0
@@ -81,8 +85,6 @@ class Head(_Stored):
     """Whether another worker ended the run."""
     loaded_midway: bool = False
     """Whether a client that cannot name the run has loaded the chat during it."""
-    handed_over: bool = False
-    """Whether a tab has been given the browser tools that the run paused on."""
     pending: tuple[PendingCall, ...] = ()
     """The calls that still want an answer."""
     outcome: RunOutcome | None = None

@@ -13,25 +13,33 @@ from pydantic import Field, TypeAdapter
 from starlette.requests import Request
 
 from glmstream.agent import FINAL_ANSWER, Agent
-from glmstream.core import Approve, ConfigurationError, Deny, Event, RunFinished, interruption
+from glmstream.core import (
+    Approve,
+    ConfigurationError,
+    Deny,
+    Event,
+    LaggedError,
+    RunFinished,
+    interruption,
+)
 from glmstream.frontends import ChatRequest, RequestError, Round, broken_off
 from glmstream.web.chats import (
     Chat,
     abandon,
     begin,
     checked_decisions,
+    hand_over,
     key_of,
     load_chat,
     resolve,
 )
-from glmstream.web.hosting.hosted import HostedRun, Signal, patiently
+from glmstream.web.hosting.hosted import WORKER_LOST, HostedRun, Signal, patiently
 from glmstream.web.hosting.settings import Settings
 from glmstream.web.hosting.worker import TICK, Worker
 from glmstream.web.http import User
 from glmstream.web.stores import LogEntry
 
 _EVENTS: TypeAdapter[list[Event]] = TypeAdapter(list[Annotated[Event, Field(discriminator="type")]])
-_WORKER_LOST = "The server stopped in the middle of the answer."
 _STOP_SECONDS = 10
 _BUSY_SECONDS = 60
 
@@ -63,8 +71,8 @@ class Host:
 
     async def settle(self, chat: Chat) -> Chat:
         """If the worker of the chat's run has died, whoever notices first ends that run."""
-        while chat.head.running and not await self._is_alive(chat.head.run):
-            await abandon(chat, interruption(_WORKER_LOST))
+        while chat.head.running and await self._is_dead(chat.head.run):
+            await abandon(chat, interruption(WORKER_LOST))
             if await chat.commit():
                 await self._store.signal(chat.head.run, Signal.CANCEL)  # It may only be stalled.
             else:
@@ -87,6 +95,13 @@ class Host:
 
     async def _is_alive(self, run: str) -> bool:
         return run in self._worker.runs or await self._store.is_alive(run)
+
+    async def _is_dead(self, run: str) -> bool:
+        """If the store was down, every lease has lapsed, and their workers are about to renew."""
+        if await self._is_alive(run):
+            return False
+        await asyncio.sleep(3 * TICK)
+        return not await self._is_alive(run)
 
     async def start(
         self,
@@ -147,6 +162,7 @@ class Host:
             raise RequestError(f"You already have {limit} answers under way. Wait for one.", 429)
         if not await chat.commit():
             await self._store.release(hosted.user, hosted.id)
+            await self._store.drop_logs([hosted.id])  # No chat names it, so no erasure would.
             return None
         try:
             await settings.announce(owner, chat.id, hosted.run)
@@ -161,23 +177,51 @@ class Host:
         """Whether `follow` has anything real to tell."""
         return await self._is_alive(run) or bool(await self._store.read(run, after))
 
-    async def follow(self, run: str, after: int = 0) -> AsyncGenerator[list[Event], None]:
-        """A run's events after number `after`, in batches, always ending in `RunFinished`."""
-        feed = hosted.feed if (hosted := self._worker.runs.get(run)) else None
-        while feed and (batch := feed.read(after)) is not None:
-            if batch:
-                after += len(batch)
-                yield batch
-            if after >= feed.size:
-                if feed.closed:
-                    return
-                await feed.changed()
-        async for batch in self._follow_in_store(run, after):
-            yield batch
+    async def follow(
+        self, run: str, after: int = 0, *, for_tab: str | None = None
+    ) -> AsyncGenerator[list[Event], None]:
+        """A run's events after number `after`, in batches, always ending in `RunFinished`.
 
-    async def _follow_in_store(self, run: str, after: int) -> AsyncIterator[list[Event]]:
+        `for_tab` is the chat's key, if the follower would run the browser tools it is told of.
+        """
+        ending = None
+        if hosted := self._worker.runs.get(run):
+            events = hosted.run.subscribe(after)
+            with suppress(LaggedError):  # The store has what has left the log.
+                while (batch := await events.next_batch()) and type(batch[-1]) is not RunFinished:
+                    yield batch
+                if batch[:-1]:
+                    yield batch[:-1]
+                ending = await asyncio.shield(hosted.feed.ending)
+            after = events.position
+        if not ending:
+            async for batch in self._follow_in_store(run, after, for_tab):
+                if isinstance(last := batch[-1], RunFinished):
+                    ending, batch = last, batch[:-1]
+                if batch:
+                    yield batch
+        ending = ending or broken_off(WORKER_LOST)
+        yield [await self.for_one_tab(for_tab, ending) if for_tab else ending]
+
+    async def for_one_tab(self, key: str, ending: RunFinished) -> RunFinished:
+        """Every tab runs the browser tools that it is told of, so only the first is told."""
+        pending = ending.result.pending
+        if not (wanted := [each.id for each in pending if each.needs == "output"]):
+            return ending
+        while (ours := hand_over(chat := await self.read(key), wanted)) and not await chat.commit():
+            pass
+        told = tuple(each for each in pending if each.needs == "approval" or each.id in ours)
+        return RunFinished(replace(ending.result, pending=told))
+
+    async def _follow_in_store(
+        self, run: str, after: int, key: str | None
+    ) -> AsyncIterator[list[Event]]:
         async def poll() -> tuple[bool, list[LogEntry]]:
             # In this order: a run stores its last events before it lets go.
+            alive, entries = await self._is_alive(run), await self._store.read(run, after)
+            if alive or entries or not key:
+                return alive, entries
+            await self.read(key)  # This ends a lapsed run, so that a reload says what we will.
             return await self._is_alive(run), await self._store.read(run, after)
 
         await self._signal(run, Signal.FOLLOW)
@@ -191,9 +235,8 @@ class Host:
                     return
             if not entries:
                 if not alive:
-                    break
+                    return
                 await asyncio.sleep(TICK)
-        yield [broken_off(_WORKER_LOST)]
 
     async def _signal(self, run: str, signal: Signal) -> None:
         if hosted := self._worker.runs.get(run):
@@ -224,6 +267,8 @@ class Host:
         while row := await self._store.load(key):
             with suppress(ConfigurationError):  # What cannot be read must still be erased.
                 chat = await self.stop(key)
+                # A run stores its last events after it has freed its chat.
+                await self._wait(chat.head.run, time.monotonic() + _STOP_SECONDS)
                 nodes = await chat.nodes(range(1, chat.head.newest.number + 1))
                 await self._store.drop_logs([run for node in nodes for run in node.runs])
                 row = row._replace(revision=chat.revision or row.revision)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import IntEnum
@@ -13,23 +13,20 @@ from typing import Any, TypeVar
 from glmstream.agent import Agent
 from glmstream.core import (
     EndEntry,
-    Event,
     GLMStreamError,
-    NoteEntry,
     RunFinished,
     RunResult,
     Transcript,
     TurnEntry,
-    settled,
-    to_messages,
 )
-from glmstream.frontends import broken_off
+from glmstream.frontends import broken_off, visible_messages
 from glmstream.web.chats import Chat, Opening, end, load_chat, owner_key, record
 from glmstream.web.hosting.feed import Feed
 from glmstream.web.hosting.settings import Settings
 
 T = TypeVar("T")
 logger = logging.getLogger("glmstream.web")
+WORKER_LOST = "The server stopped in the middle of the answer."
 
 
 class Signal(IntEnum):
@@ -53,25 +50,21 @@ class HostedRun:
         self, settings: Settings, agent: Agent, deps: Any, chat: Chat, opening: Opening
     ) -> None:
         self.id, self.user = chat.head.run, owner_key(chat.owner)
-        self.feed = Feed(self.id)
         self.signal, self.is_ending, self.is_lost = 0, False, False
         self._settings, self._key = settings, chat.key
         self._chat: Chat | None = chat
         self._start = opening.transcript.size - chat.head.newest.entries
         self._saving = asyncio.Lock()
-        self.feed.publish(opening.results)
         self.run = agent.stream(
             opening.transcript,
             opening.decisions,
             deps,
             conversation_id=chat.key,
             save=self._save,
-            tap=self._tap,
         )
-
-    def _tap(self, events: Sequence[Event]) -> None:
-        # Nobody hears of the ending until the chat is stored and free for their next request.
-        self.feed.publish(events[:-1] if type(events[-1]) is RunFinished else events)
+        self.run.handler_patience = settings.lease_seconds  # A bill may wait for a slow database.
+        self.run.log.publish(opening.results)
+        self.feed = Feed(self.id, self.run.log)
 
     def obey(self, signal: int) -> None:
         """Act on a signal, once."""
@@ -91,8 +84,7 @@ class HostedRun:
             logger.warning("Run %s ended as %s: %s", self.id, result.outcome, error.message)
         with logged("A chat could not be stored"):
             chat = await self._update(result.transcript, result)
-            reply = settled(result.transcript.between(self._start + 1))
-            messages = to_messages([each for each in reply if not isinstance(each, NoteEntry)])
+            messages = visible_messages(result.transcript.between(self._start + 1))
             return RunFinished(replace(result, messages=messages, pending=chat.head.pending))
         return broken_off("The conversation could not be stored.")
 

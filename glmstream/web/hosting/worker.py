@@ -6,8 +6,8 @@ from functools import partial
 
 from glmstream.core import RunFinished, interruption
 from glmstream.frontends import broken_off
-from glmstream.web.hosting.feed import BATCH
-from glmstream.web.hosting.hosted import HostedRun, logged, patiently
+from glmstream.web.hosting.feed import BACKLOG
+from glmstream.web.hosting.hosted import WORKER_LOST, HostedRun, logged, logger, patiently
 from glmstream.web.hosting.settings import Settings
 
 TICK = 0.1
@@ -24,6 +24,7 @@ class Worker:
         self._settings, self._store = settings, settings.store
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._ticker: asyncio.Task[None] | None = None
+        self._renewed = 0.0
         self._writing, self._turns = asyncio.Lock(), asyncio.Lock()
 
     async def take_turn(self) -> None:
@@ -42,15 +43,14 @@ class Worker:
             self._ticker = asyncio.create_task(self._tick())
 
     async def _drive(self, hosted: HostedRun) -> None:
-        ending = broken_off("The server stopped in the middle of the answer.")
+        ending = broken_off(WORKER_LOST)
         try:
             ending = await hosted.drive()
             with logged("A run's events could not be stored"):
                 await patiently(partial(self._let_go, hosted, ending), self._settings.lease_seconds)
         finally:
             del self.runs[hosted.id], self._tasks[hosted.id]
-            hosted.feed.closed = True
-            hosted.feed.publish([ending])
+            hosted.feed.ending.set_result(ending)
             del hosted.run  # It refers back to us, and would keep its events until a collection.
 
     async def _let_go(self, hosted: HostedRun, ending: RunFinished) -> None:
@@ -59,26 +59,36 @@ class Worker:
             pass
         if hosted.is_lost:  # Its chat may have been erased.
             await self._store.drop_logs([hosted.id])
-        last = [] if hosted.is_lost else list(hosted.feed.unstored([ending]))
+        last = [] if hosted.is_lost else list(hosted.feed.unstored(ending))
         await self._store.release(hosted.user, hosted.id, last)
 
     async def _tick(self) -> None:
-        lease_seconds, renewed = self._settings.lease_seconds, time.monotonic()
+        self._renewed, is_down = time.monotonic(), False
         while self.runs:
-            await asyncio.sleep(min(TICK, lease_seconds / 4))
-            with logged("The store could not be reached"):
+            await asyncio.sleep(min(TICK, self._settings.lease_seconds / 4))
+            for each in self.runs.values():
+                each.feed.log.pack()
+            try:
                 async with self._writing:
-                    runs = {run: each for run, each in self.runs.items() if not each.is_ending}
-                    if (now := time.monotonic()) - renewed >= lease_seconds / 4:
-                        users = {run: hosted.user for run, hosted in runs.items()}
-                        await self._store.renew(users, lease_seconds)
-                        renewed = now
-                    for run, signal in (await self._store.signals(list(runs))).items():
-                        runs[run].obey(signal)
-                    await self._store_events(list(runs.values()))
+                    await self._visit_store()
+                is_down = False
+            except Exception:
+                if not is_down:
+                    logger.exception("The store could not be reached")
+                is_down = True
+
+    async def _visit_store(self) -> None:
+        runs = {run: each for run, each in self.runs.items() if not each.is_ending}
+        if (now := time.monotonic()) - self._renewed >= self._settings.lease_seconds / 4:
+            users = {run: hosted.user for run, hosted in runs.items()}
+            await self._store.renew(users, self._settings.lease_seconds)
+            self._renewed = now
+        for run, signal in (await self._store.signals(list(runs))).items():
+            runs[run].obey(signal)
+        await self._store_events(list(runs.values()))
 
     async def _store_events(self, runs: list[HostedRun]) -> None:
-        feeds = [each.feed for each in runs if each.signal or each.feed.backlog >= BATCH]
+        feeds = [each.feed for each in runs if each.signal or each.feed.backlog >= BACKLOG]
         if sizes := {feed: feed.size for feed in feeds if feed.backlog}:
             await self._store.append([entry for feed in sizes for entry in feed.unstored()])
         for feed, size in sizes.items():

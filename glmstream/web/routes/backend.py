@@ -1,6 +1,7 @@
 """What all routes share."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from glmstream.core import Event
-from glmstream.frontends import BaseEncoder, ChatRequest
+from glmstream.frontends import BaseEncoder, ChatRequest, completions
 from glmstream.web.chats import key_of
 from glmstream.web.directory import Chats
 from glmstream.web.hosting import Host, Started
@@ -47,7 +48,13 @@ class Backend:
         """Begin the run that a request asks for."""
         user = await self.user(request)
         request, body = await self.read(request)
-        return await self.host.start(request, user, parse(body))
+        return await self.host.start(request, user, replace(parse(body), model=_picked(body)))
+
+    def follow(
+        self, key: str, run: str, encoder: BaseEncoder, headers: Mapping[str, str], after: int = 0
+    ) -> Response:
+        """The response that gives a tab a run's events."""
+        return self.stream(self.host.follow(run, after, for_tab=key), encoder, headers)
 
     def stream(
         self,
@@ -55,5 +62,10 @@ class Backend:
         encoder: BaseEncoder,
         headers: Mapping[str, str],
     ) -> Response:
-        """The response for `host.follow(run)`."""
+        """The response for any run's batches of events."""
         return EventResponse(batches, encoder, headers, self.settings.heartbeat_seconds)
+
+
+def _picked(body: Any) -> str | None:
+    model = body.get("model") if isinstance(body, dict) else None
+    return model[: completions.LONGEST_MODEL] if isinstance(model, str) else None

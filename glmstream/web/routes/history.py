@@ -8,8 +8,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from glmstream.core import NoteEntry, is_from_user, settled, to_messages
-from glmstream.frontends import RequestError, Round, ag_ui, ai_sdk, native
+from glmstream.core import is_from_user
+from glmstream.frontends import (
+    RequestError,
+    Round,
+    ag_ui,
+    ai_sdk,
+    entries_of,
+    native,
+    visible_messages,
+)
 from glmstream.web.chats import Chat, Node, rename, switch
 from glmstream.web.directory import ChatState
 from glmstream.web.http import json_response
@@ -65,13 +73,13 @@ async def _history(backend: Backend, request: Request) -> Response:
     if form == "rounds":
         shown = await _as_rounds(backend, chat, nodes, rounds)
         return _with_state(backend, chat, rounds=shown, cursor=cursor)
-    entries = settled(entry for each in rounds for entry in (each.message, *each.reply))
+    entries = entries_of(rounds)
     if form == "ai-sdk":
         messages = ai_sdk.to_messages(rounds, chat.head.pending, backend.error_text)
     elif form == "ag-ui":
         messages = ag_ui.to_messages(rounds, backend.error_text)
     else:
-        messages = to_messages([entry for entry in entries if not isinstance(entry, NoteEntry)])
+        messages = visible_messages(entries)
     ids = [entry.id for entry in entries if is_from_user(entry)]
     return _with_state(backend, chat, messages=messages, message_ids=ids, cursor=cursor)
 

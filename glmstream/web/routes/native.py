@@ -43,18 +43,18 @@ def _answer(backend: Backend, started: Started) -> Response:
     ids = {"x-run-id": started.run, "x-reply-id": last.reply_id, "x-message-id": last.message.id}
     headers = native.HEADERS | {name: quote(value) for name, value in ids.items()}
     encoder = native.Encoder(started.run, error_text=backend.error_text)
-    return backend.stream(backend.host.follow(started.run), encoder, headers)
+    return backend.follow(started.key, started.run, encoder, headers)
 
 
 async def _events(backend: Backend, request: Request) -> Response:
-    run = (await backend.host.existing(await backend.key(request))).head.run
+    run = (await backend.host.existing(key := await backend.key(request))).head.run
     if request.query_params.get("run", run) != run:
         raise RequestError("Another run has begun since. Load the chat again.", 409)
     after = native.resume_point(request.headers.get("last-event-id", ""), run)
     if not await backend.host.has_events(run, after):
         return Response(status_code=204)  # This also tells an EventSource not to come back.
     encoder = native.Encoder(run, after, error_text=backend.error_text)
-    return backend.stream(backend.host.follow(run, after), encoder, native.HEADERS)
+    return backend.follow(key, run, encoder, native.HEADERS, after)
 
 
 async def _stop(backend: Backend, request: Request) -> Response:

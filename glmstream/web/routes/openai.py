@@ -79,7 +79,7 @@ async def _chat_run(
     chat = await host.read(key_of(user, posted.request.chat_id))
     if (asked := posted.request).answers:
         asked = posted.matched(chat.head.pending, failed=chat.head.error is not None)
-    asked = replace(asked, follows_reply=await _reply_seen(chat, asked))
+    asked = replace(asked, follows_reply=await _reply_seen(chat, asked), model=posted.model)
     started = await host.start(request, user, asked, adapt=partial(_fitted, posted))
     has_ended = False
 
