@@ -95,9 +95,16 @@ async def test_no_later_run_or_follower_is_given_that_browser_tool_again(embed):
     one, two = embed(), embed()
     _, refund = result(await one.say("locate+refund"))["pending"]
     assert result(await two.get("/chats/c/events"))["pending"] == [refund]
-    approval = {"approval_id": refund["approval_id"], "approved": True}
-    assert result(await two.decide(approval))["pending"] == []
+    await two.chats.decide("ann", "c", refund["approval_id"], Approve(), by="sue")
+    assert result(await two.get("/chats/c/events"))["pending"] == []
     assert [each["needs"] for each in (await two.history())["pending"]] == ["output"]
+
+
+async def test_a_tab_may_answer_its_browser_tools_one_at_a_time(embed):
+    ann = embed()
+    first, second = result(await ann.say("locates"))["pending"]
+    answered = await ann.decide({"call_id": first["call"]["id"], "output": "here"})
+    assert result(answered)["pending"] == [second]
 
 
 async def test_a_tab_gets_the_browser_tool_that_a_supervisor_let_through(embed):

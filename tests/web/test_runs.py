@@ -49,8 +49,8 @@ async def test_a_stalled_reader_holds_up_nobody_and_catches_up_from_the_store(an
     chats = ann.backend.chats._host
     follow, released = chats.follow, []
 
-    async def stalling(run, after=0, **options):
-        async for batch in follow(run, after, **options):
+    async def stalling(*arguments):
+        async for batch in follow(*arguments):
             yield batch
             while not released:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)

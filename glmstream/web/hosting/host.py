@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -45,6 +45,15 @@ _BUSY_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
+class Tab:
+    """A follower that runs the browser tools that it is told of."""
+
+    key: str
+    has: Collection[str] = ()
+    """Calls that it was given before, and may be told of again."""
+
+
+@dataclass(frozen=True, slots=True)
 class Started:
     """A run that a request has begun."""
 
@@ -54,6 +63,8 @@ class Started:
     """With its intent settled."""
     round: Round
     """As it stands where the run's events begin."""
+    tab: Tab
+    """The poster, for a protocol whose clients may answer a pause one call at a time."""
 
 
 class Host:
@@ -157,6 +168,7 @@ class Host:
         if asked.intent != "decide" and chat.head.size > settings.max_chat_bytes:
             size = f"{settings.max_chat_bytes:,} bytes"
             raise RequestError(f"This chat would be larger than {size}. Start a new one.", 413)
+        tab = Tab(chat.key, tuple(chat.head.newest.handed_over))
         hosted, limit = HostedRun(settings, agent, deps, chat, opening), settings.max_runs_per_user
         if not await self._store.acquire(hosted.user, hosted.id, limit, settings.lease_seconds):
             raise RequestError(f"You already have {limit} answers under way. Wait for one.", 429)
@@ -171,19 +183,16 @@ class Host:
             raise
         finally:
             self._worker.host(hosted)
-        return Started(hosted.id, chat.key, asked, opening.round)
+        return Started(hosted.id, chat.key, asked, opening.round, tab)
 
     async def has_events(self, run: str, after: int) -> bool:
         """Whether `follow` has anything real to tell."""
         return await self._is_alive(run) or bool(await self._store.read(run, after))
 
     async def follow(
-        self, run: str, after: int = 0, *, for_tab: str | None = None
+        self, run: str, after: int = 0, tab: Tab | None = None
     ) -> AsyncGenerator[list[Event], None]:
-        """A run's events after number `after`, in batches, always ending in `RunFinished`.
-
-        `for_tab` is the chat's key, if the follower would run the browser tools it is told of.
-        """
+        """A run's events after number `after`, in batches, always ending in `RunFinished`."""
         ending = None
         if hosted := self._worker.runs.get(run):
             events = hosted.run.subscribe(after)
@@ -195,21 +204,23 @@ class Host:
                 ending = await asyncio.shield(hosted.feed.ending)
             after = events.position
         if not ending:
-            async for batch in self._follow_in_store(run, after, for_tab):
+            async for batch in self._follow_in_store(run, after, tab.key if tab else None):
                 if isinstance(last := batch[-1], RunFinished):
                     ending, batch = last, batch[:-1]
                 if batch:
                     yield batch
         ending = ending or broken_off(WORKER_LOST)
-        yield [await self.for_one_tab(for_tab, ending) if for_tab else ending]
+        yield [await self.for_one_tab(tab, ending) if tab else ending]
 
-    async def for_one_tab(self, key: str, ending: RunFinished) -> RunFinished:
+    async def for_one_tab(self, tab: Tab, ending: RunFinished) -> RunFinished:
         """Every tab runs the browser tools that it is told of, so only the first is told."""
         pending = ending.result.pending
         if not (wanted := [each.id for each in pending if each.needs == "output"]):
             return ending
-        while (ours := hand_over(chat := await self.read(key), wanted)) and not await chat.commit():
-            pass
+        while ours := hand_over(chat := await self.read(tab.key), wanted):
+            if await chat.commit():
+                break
+        ours.update(tab.has)
         told = tuple(each for each in pending if each.needs == "approval" or each.id in ours)
         return RunFinished(replace(ending.result, pending=told))
 

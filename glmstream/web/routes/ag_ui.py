@@ -16,4 +16,4 @@ def routes(backend: Backend) -> list[Route]:
 async def _run(backend: Backend, request: Request) -> Response:
     started = await backend.start(request, ag_ui.parse_request)
     encoder = ag_ui.encoder_for(started.asked, started.round, backend.error_text)
-    return backend.follow(started.key, started.run, encoder, ag_ui.HEADERS)
+    return backend.follow(started.tab, started.run, encoder, ag_ui.HEADERS)

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from glmstream.frontends import ai_sdk, replay
+from glmstream.web.hosting import Tab
 from glmstream.web.routes.backend import Backend
 
 
@@ -19,7 +20,7 @@ def routes(backend: Backend) -> list[Route]:
 async def _run(backend: Backend, request: Request) -> Response:
     started = await backend.start(request, ai_sdk.parse_request)
     encoder = ai_sdk.encoder_for(started.asked, started.round, backend.error_text)
-    return backend.follow(started.key, started.run, encoder, ai_sdk.HEADERS)
+    return backend.follow(Tab(started.key), started.run, encoder, ai_sdk.HEADERS)
 
 
 async def _resume(backend: Backend, request: Request) -> Response:
@@ -30,8 +31,8 @@ async def _resume(backend: Backend, request: Request) -> Response:
     [last] = await chat.rounds([head.newest])
     if head.running:
         encoder = ai_sdk.encoder_for(None, last, backend.error_text)
-        return backend.follow(chat.key, head.run, encoder, ai_sdk.HEADERS)
+        return backend.follow(Tab(chat.key), head.run, encoder, ai_sdk.HEADERS)
     # The run has ended since the client loaded the chat, which would leave it without the answer.
-    ending = await backend.host.for_one_tab(chat.key, last.ending(head.pending))
+    ending = await backend.host.for_one_tab(Tab(chat.key), last.ending(head.pending))
     encoder = ai_sdk.Encoder(last.reply_id, error_text=backend.error_text)
     return Response(encoder.encode([*replay(last.reply), ending]), 200, ai_sdk.HEADERS)

@@ -13,7 +13,7 @@ from glmstream.core import Event
 from glmstream.frontends import BaseEncoder, ChatRequest, completions
 from glmstream.web.chats import key_of
 from glmstream.web.directory import Chats
-from glmstream.web.hosting import Host, Started
+from glmstream.web.hosting import Host, Started, Tab
 from glmstream.web.http import User, identified, parse_json, read_body, with_body
 from glmstream.web.routes.streaming import EventResponse
 
@@ -51,10 +51,10 @@ class Backend:
         return await self.host.start(request, user, replace(parse(body), model=_picked(body)))
 
     def follow(
-        self, key: str, run: str, encoder: BaseEncoder, headers: Mapping[str, str], after: int = 0
+        self, tab: Tab, run: str, encoder: BaseEncoder, headers: Mapping[str, str], after: int = 0
     ) -> Response:
         """The response that gives a tab a run's events."""
-        return self.stream(self.host.follow(run, after, for_tab=key), encoder, headers)
+        return self.stream(self.host.follow(run, after, tab), encoder, headers)
 
     def stream(
         self,

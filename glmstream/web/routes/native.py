@@ -10,7 +10,7 @@ from starlette.routing import Route
 from glmstream.core import event_schema
 from glmstream.frontends import ChatRequest, RequestError, native
 from glmstream.web.directory import ChatState
-from glmstream.web.hosting import Started
+from glmstream.web.hosting import Started, Tab
 from glmstream.web.http import json_response, require_json
 from glmstream.web.routes.backend import Backend
 from glmstream.web.routes.history import state_of
@@ -43,7 +43,7 @@ def _answer(backend: Backend, started: Started) -> Response:
     ids = {"x-run-id": started.run, "x-reply-id": last.reply_id, "x-message-id": last.message.id}
     headers = native.HEADERS | {name: quote(value) for name, value in ids.items()}
     encoder = native.Encoder(started.run, error_text=backend.error_text)
-    return backend.follow(started.key, started.run, encoder, headers)
+    return backend.follow(started.tab, started.run, encoder, headers)
 
 
 async def _events(backend: Backend, request: Request) -> Response:
@@ -54,7 +54,7 @@ async def _events(backend: Backend, request: Request) -> Response:
     if not await backend.host.has_events(run, after):
         return Response(status_code=204)  # This also tells an EventSource not to come back.
     encoder = native.Encoder(run, after, error_text=backend.error_text)
-    return backend.follow(key, run, encoder, native.HEADERS, after)
+    return backend.follow(Tab(key), run, encoder, native.HEADERS, after)
 
 
 async def _stop(backend: Backend, request: Request) -> Response:

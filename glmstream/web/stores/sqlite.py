@@ -103,7 +103,7 @@ class SQLiteStore(SQLStore):
             self._serve([self._jobs.popleft() for _ in range(count)])
 
     def _serve(self, jobs: Sequence[_Job]) -> None:
-        results: Sequence[list[Any] | Exception]
+        results: Sequence[Any]
         try:
             db = self._connection = self._connection or self._connect()
             # Only chats must outlive a power cut, and wait for the disk.
