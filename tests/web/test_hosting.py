@@ -46,6 +46,12 @@ async def test_a_new_message_waits_for_the_write_and_is_then_answered(embed, wor
     assert error_codes((await two.history())["messages"]) == [None, None, "not_run"]
 
 
+async def test_messages_that_race_for_one_chat_do_not_count_as_many_runs(embed):
+    tabs = [embed(max_runs_per_user=1) for _ in range(2)]
+    sent = await asyncio.gather(*(tab.say("say") for tab in tabs * 3))
+    assert [each.status_code for each in sent] == [200] * 6
+
+
 async def test_a_double_send_does_not_stop_its_own_answer(embed):
     ann = embed()
     await ann.leave_at("tool_progress", "hold")
@@ -100,11 +106,11 @@ async def test_no_later_run_or_follower_is_given_that_browser_tool_again(embed):
     assert [each["needs"] for each in (await two.history())["pending"]] == ["output"]
 
 
-async def test_a_tab_may_answer_its_browser_tools_one_at_a_time(embed):
+async def test_a_tab_may_answer_a_pause_one_call_at_a_time(embed):
     ann = embed()
-    first, second = result(await ann.say("locates"))["pending"]
-    answered = await ann.decide({"call_id": first["call"]["id"], "output": "here"})
-    assert result(answered)["pending"] == [second]
+    locate, refund = result(await ann.say("locate+refund"))["pending"]
+    answered = await ann.decide({"approval_id": refund["approval_id"], "approved": True})
+    assert result(answered)["pending"] == [locate]
 
 
 async def test_a_tab_gets_the_browser_tool_that_a_supervisor_let_through(embed):

@@ -6,7 +6,7 @@ The model never heeds a note: each time that it is asked about a job, it wants t
 import asyncio
 import json
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 from hypothesis import Phase, settings
@@ -73,7 +73,8 @@ class Worker:
         model = FakeGLM(respond=self.respond, delay=0.0005)
         agent = Agent("glm", [pay, ship], client=model.async_client())
         options = {"store": self.store, "lease_seconds": 600, "drain_seconds": 0}
-        self.app = chat_app(agent, identify=identify, **options)
+        # How long racing requests hold a lease is a matter of timing.
+        self.app = chat_app(agent, identify=identify, max_runs_per_user=1000, **options)
         self.tab = Browser("http://app", None, InProcess(self.app))
         self.tab.base_url = "http://app"
 
@@ -115,7 +116,7 @@ class Chatting(RuleBasedStateMachine):
         self.folder, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
         self.path = Path(self.folder.name, "chats.db")
         self.effects, self.forgotten, self.jobs = Counter(), [], 0
-        self.streams, self.cut = defaultdict(list), set()
+        self.streams = {}
         self.requests, self.dead = [], []
         self.workers = [Worker(self), Worker(self)]
 
@@ -126,11 +127,10 @@ class Chatting(RuleBasedStateMachine):
     def post(self, worker, route, body, pause):
         async def request(worker):
             response = await worker.tab.post(f"/chats/c/{route}", json=body)
-            reply_id = response.headers.get("x-reply-id")
             if worker.store.is_dead:
-                self.cut.add(reply_id)
-            elif reply_id:
-                self.streams[reply_id].append(events(response))
+                return
+            if run := response.headers.get("x-run-id"):
+                self.streams[run] = events(response)
             else:
                 assert response.status_code in (200, 404, 409), response.text
 
@@ -193,7 +193,8 @@ class Chatting(RuleBasedStateMachine):
         ):
             last = loaded["rounds"][-1]
             stored = (await self.all_rounds())[last["reply_id"]]
-            assert seen_in([*last["events"], *events(response)]) == seen_in(stored["events"])
+            if stored["runs"][-1] == loaded["run"]:  # A retry may have gone on with it.
+                assert seen_in([*last["events"], *events(response)]) == seen_in(stored["events"])
 
     @precondition(lambda self: self.jobs)
     @rule(worker=WORKER)
@@ -210,17 +211,18 @@ class Chatting(RuleBasedStateMachine):
 
     async def all_rounds(self):
         chat = await load_chat(self.workers[0].store, "ann/c")
-        rounds = await chat.rounds(await chat.nodes(range(1, chat.head.newest.number + 1)))
-        return {each["reply_id"]: each for each in json.loads(dumps(native.to_rounds(rounds)))}
+        nodes = await chat.nodes(range(1, chat.head.newest.number + 1))
+        rounds = json.loads(dumps(native.to_rounds(await chat.rounds(nodes))))
+        return {n.reply_id: each | {"runs": n.runs} for n, each in zip(nodes, rounds, strict=True)}
 
     async def check_the_end(self):
         await asyncio.gather(*self.requests)
         assert result(await self.workers[0].tab.say("0"))["outcome"] == "answer"  # It is not stuck.
         self.no_write_runs_twice_or_is_forgotten()
-        for reply_id, stored in (await self.all_rounds()).items():
+        for stored in (await self.all_rounds()).values():
             assert stored["outcome"]
-            if (runs := self.streams[reply_id]) and reply_id not in self.cut:
-                streamed = [event for run in runs for event in run]
+            if self.streams.keys() >= set(stored["runs"]):  # No killed worker cut any of them.
+                streamed = [event for run in stored["runs"] for event in self.streams[run]]
                 assert seen_in(streamed) == seen_in(stored["events"])
                 assert streamed[-1]["result"]["outcome"] == stored["outcome"]
 

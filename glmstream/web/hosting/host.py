@@ -169,9 +169,9 @@ class Host:
             size = f"{settings.max_chat_bytes:,} bytes"
             raise RequestError(f"This chat would be larger than {size}. Start a new one.", 413)
         tab = Tab(chat.key, tuple(chat.head.newest.handed_over))
-        hosted, limit = HostedRun(settings, agent, deps, chat, opening), settings.max_runs_per_user
-        if not await self._store.acquire(hosted.user, hosted.id, limit, settings.lease_seconds):
-            raise RequestError(f"You already have {limit} answers under way. Wait for one.", 429)
+        hosted = HostedRun(settings, agent, deps, chat, opening)
+        if not await self._lease(hosted, chat):
+            return None
         if not await chat.commit():
             await self._store.release(hosted.user, hosted.id)
             await self._store.drop_logs([hosted.id])  # No chat names it, so no erasure would.
@@ -184,6 +184,17 @@ class Host:
         finally:
             self._worker.host(hosted)
         return Started(hosted.id, chat.key, asked, opening.round, tab)
+
+    async def _lease(self, hosted: HostedRun, chat: Chat) -> bool:
+        """False if the chat has changed meanwhile: a rival for it may have had the last lease."""
+        limit, seconds = self.settings.max_runs_per_user, self.settings.lease_seconds
+        for _ in range(3):  # A rival that loses, or a run that has ended, is about to let go.
+            if await self._store.acquire(hosted.user, hosted.id, limit, seconds):
+                return True
+            await asyncio.sleep(TICK)
+            if (await load_chat(self._store, chat.key)).revision != chat.revision:
+                return False
+        raise RequestError(f"You already have {limit} answers under way. Wait for one.", 429)
 
     async def has_events(self, run: str, after: int) -> bool:
         """Whether `follow` has anything real to tell."""
