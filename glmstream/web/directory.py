@@ -166,7 +166,7 @@ class Chats:
         chat = await self._host.existing(key_of(user, chat_id))
         asked = ChatRequest(chat_id, "decide", answers={approval_id: answer})
         started = await self._host.start(request or _stand_in(chat), chat.owner, asked, by)
-        async with aclosing(self._host.follow(started.run)) as batches:
+        async with aclosing(self._host.events.follow(started.run)) as batches:
             async for batch in batches:
                 ending = batch[-1]
         assert isinstance(ending, RunFinished)

@@ -46,7 +46,7 @@ async def test_a_quiet_stream_gets_heartbeats(launch):
 
 async def test_a_stalled_reader_holds_up_nobody_and_catches_up_from_the_store(ann, monkeypatch):
     monkeypatch.setattr("glmstream.agent.state.log.CAPACITY", 16)
-    chats = ann.backend.chats._host
+    chats = ann.backend.chats._host.events
     follow, released = chats.follow, []
 
     async def stalling(*arguments):

@@ -240,7 +240,7 @@ def pick(items, choice):
 
 
 def test_no_order_of_actions_repeats_a_write_misleads_a_reload_or_blocks_the_chat(monkeypatch):
-    for module in ("host", "worker"):
+    for module in ("following", "host", "worker"):
         monkeypatch.setattr(f"glmstream.web.hosting.{module}.TICK", 0.003)
     examples = settings().max_examples // 5
     # Nothing is shrunk: a race does not replay, and each try of a stuck chat takes `PATIENCE`.

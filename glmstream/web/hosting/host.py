@@ -4,12 +4,11 @@ import asyncio
 import inspect
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, TypeAdapter
 from starlette.requests import Request
 
 from glmstream.agent import FINAL_ANSWER, Agent
@@ -17,40 +16,26 @@ from glmstream.core import (
     Approve,
     ConfigurationError,
     Deny,
-    Event,
-    LaggedError,
-    RunFinished,
     interruption,
 )
-from glmstream.frontends import ChatRequest, RequestError, Round, broken_off
+from glmstream.frontends import ChatRequest, RequestError, Round
 from glmstream.web.chats import (
     Chat,
     abandon,
     begin,
     checked_decisions,
-    hand_over,
     key_of,
     load_chat,
     resolve,
 )
-from glmstream.web.hosting.hosted import WORKER_LOST, HostedRun, Signal, patiently
+from glmstream.web.hosting.following import Following, Tab
+from glmstream.web.hosting.hosted import WORKER_LOST, HostedRun, Signal
 from glmstream.web.hosting.settings import Settings
 from glmstream.web.hosting.worker import TICK, Worker
 from glmstream.web.http import User
-from glmstream.web.stores import LogEntry
 
-_EVENTS: TypeAdapter[list[Event]] = TypeAdapter(list[Annotated[Event, Field(discriminator="type")]])
 _STOP_SECONDS = 10
 _BUSY_SECONDS = 60
-
-
-@dataclass(frozen=True, slots=True)
-class Tab:
-    """A follower that runs the browser tools that it is told of."""
-
-    key: str
-    has: Collection[str] = ()
-    """Calls that it was given before, and may be told of again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,13 +53,13 @@ class Started:
 
 
 class Host:
-    """Reads, starts, follows, stops and deletes."""
+    """Reads, starts, stops and deletes. Its `events` follow runs."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self._store = settings, settings.store
         self._worker = Worker(settings)
         self._draining: asyncio.Task[None] | None = None
-        self._closes_at = math.inf
+        self.events = Following(settings, self._worker, self.read)
 
     async def read(self, key: str) -> Chat:
         """The chat as it is now. If there is none, it is empty and has no revision."""
@@ -104,15 +89,12 @@ class Host:
             if await chat.commit():
                 return chat
 
-    async def _is_alive(self, run: str) -> bool:
-        return run in self._worker.runs or await self._store.is_alive(run)
-
     async def _is_dead(self, run: str) -> bool:
         """If the store was down, every lease has lapsed, and their workers are about to renew."""
-        if await self._is_alive(run):
+        if await self._worker.is_alive(run):
             return False
         await asyncio.sleep(3 * TICK)
-        return not await self._is_alive(run)
+        return not await self._worker.is_alive(run)
 
     async def start(
         self,
@@ -148,11 +130,11 @@ class Host:
 
     async def _make_way(self, chat: Chat, asked: ChatRequest, deadline: float) -> None:
         if asked.entry and self.settings.on_busy == "interrupt":
-            await self._signal(chat.head.run, Signal.STOP)
+            await self._worker.signal(chat.head.run, Signal.STOP)
         # A decision waits its turn if the run is only carrying out an earlier one.
         elif asked.intent != "decide" or not asked.decisions(chat.head.pending):
             raise RequestError("This chat is already answering. Stop that, or wait.", 409)
-        await self._wait(chat.head.run, deadline)
+        await self._worker.wait(chat.head.run, deadline)
 
     async def _begin(
         self, chat: Chat, asked: ChatRequest, agent: Agent, deps: Any, by: User
@@ -196,92 +178,16 @@ class Host:
                 return False
         raise RequestError(f"You already have {limit} answers under way. Wait for one.", 429)
 
-    async def has_events(self, run: str, after: int) -> bool:
-        """Whether `follow` has anything real to tell."""
-        return await self._is_alive(run) or bool(await self._store.read(run, after))
-
-    async def follow(
-        self, run: str, after: int = 0, tab: Tab | None = None
-    ) -> AsyncGenerator[list[Event], None]:
-        """A run's events after number `after`, in batches, always ending in `RunFinished`."""
-        ending = None
-        if hosted := self._worker.runs.get(run):
-            events = hosted.run.subscribe(after)
-            with suppress(LaggedError):  # The store has what has left the log.
-                while (batch := await events.next_batch()) and type(batch[-1]) is not RunFinished:
-                    yield batch
-                if batch[:-1]:
-                    yield batch[:-1]
-                ending = await asyncio.shield(hosted.feed.ending)
-            after = events.position
-        if not ending:
-            async for batch in self._follow_in_store(run, after, tab.key if tab else None):
-                if isinstance(last := batch[-1], RunFinished):
-                    ending, batch = last, batch[:-1]
-                if batch:
-                    yield batch
-        ending = ending or broken_off(WORKER_LOST)
-        yield [await self.for_one_tab(tab, ending) if tab else ending]
-
-    async def for_one_tab(self, tab: Tab, ending: RunFinished) -> RunFinished:
-        """Every tab runs the browser tools that it is told of, so only the first is told."""
-        pending = ending.result.pending
-        if not (wanted := [each.id for each in pending if each.needs == "output"]):
-            return ending
-        while ours := hand_over(chat := await self.read(tab.key), wanted):
-            if await chat.commit():
-                break
-        ours.update(tab.has)
-        told = tuple(each for each in pending if each.needs == "approval" or each.id in ours)
-        return RunFinished(replace(ending.result, pending=told))
-
-    async def _follow_in_store(
-        self, run: str, after: int, key: str | None
-    ) -> AsyncIterator[list[Event]]:
-        async def poll() -> tuple[bool, list[LogEntry]]:
-            # In this order: a run stores its last events before it lets go.
-            alive, entries = await self._is_alive(run), await self._store.read(run, after)
-            if alive or entries or not key:
-                return alive, entries
-            await self.read(key)  # This ends a lapsed run, so that a reload says what we will.
-            return await self._is_alive(run), await self._store.read(run, after)
-
-        await self._signal(run, Signal.FOLLOW)
-        while time.monotonic() < self._closes_at:
-            alive, entries = await patiently(poll, self.settings.lease_seconds)
-            for entry in entries:
-                batch = _EVENTS.validate_json(entry.data)[after - entry.last :]
-                after, is_last = entry.last, isinstance(batch[-1], RunFinished)
-                yield batch
-                if is_last:
-                    return
-            if not entries:
-                if not alive:
-                    return
-                await asyncio.sleep(TICK)
-
-    async def _signal(self, run: str, signal: Signal) -> None:
-        if hosted := self._worker.runs.get(run):
-            hosted.obey(signal)
-        else:
-            await self._store.signal(run, signal)
-
-    async def _wait(self, run: str, deadline: float) -> None:
-        if run in self._worker.runs:
-            await self._worker.wait(run, deadline - time.monotonic())
-        while await self._is_alive(run) and time.monotonic() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(TICK / 4)
-
     async def wind_down(self, run: str) -> None:
         """Have a run end once a write that has started is done."""
-        await self._signal(run, Signal.STOP)
+        await self._worker.signal(run, Signal.STOP)
 
     async def stop(self, key: str) -> Chat:
         """Cancel the chat's run, and wait until what happened is stored."""
         if not (chat := await self.read(key)).head.running:
             return chat
-        await self._signal(chat.head.run, Signal.CANCEL)
-        await self._wait(chat.head.run, time.monotonic() + _STOP_SECONDS)
+        await self._worker.signal(chat.head.run, Signal.CANCEL)
+        await self._worker.wait(chat.head.run, time.monotonic() + _STOP_SECONDS)
         return await self.read(key)
 
     async def delete(self, key: str) -> bool:
@@ -290,7 +196,7 @@ class Host:
             with suppress(ConfigurationError):  # What cannot be read must still be erased.
                 chat = await self.stop(key)
                 # A run stores its last events after it has freed its chat.
-                await self._wait(chat.head.run, time.monotonic() + _STOP_SECONDS)
+                await self._worker.wait(chat.head.run, time.monotonic() + _STOP_SECONDS)
                 nodes = await chat.nodes(range(1, chat.head.newest.number + 1))
                 await self._store.drop_logs([run for node in nodes for run in node.runs])
                 row = row._replace(revision=chat.revision or row.revision)
@@ -302,7 +208,7 @@ class Host:
         """Begin to shut down: take no new runs, and let the others finish."""
         if not self._draining:
             self._draining = asyncio.create_task(self._worker.drain())
-            self._closes_at = time.monotonic() + self.settings.drain_seconds
+            self.events.closes_at = time.monotonic() + self.settings.drain_seconds
         return self._draining
 
     async def aclose(self) -> None:
@@ -310,7 +216,7 @@ class Host:
         await self.drain()
         await self._worker.drain()  # A request that was past the check may have started one more.
         await self._store.aclose()
-        self._draining, self._closes_at = None, math.inf
+        self._draining, self.events.closes_at = None, math.inf
 
 
 def _with_page_tools(agent: Agent, asked: ChatRequest) -> Agent:

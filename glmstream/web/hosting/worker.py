@@ -7,7 +7,7 @@ from functools import partial
 from glmstream.core import RunFinished, interruption
 from glmstream.frontends import broken_off
 from glmstream.web.hosting.feed import BACKLOG
-from glmstream.web.hosting.hosted import WORKER_LOST, HostedRun, logged, logger, patiently
+from glmstream.web.hosting.hosted import WORKER_LOST, HostedRun, Signal, logged, logger, patiently
 from glmstream.web.hosting.settings import Settings
 
 TICK = 0.1
@@ -94,9 +94,23 @@ class Worker:
         for feed, size in sizes.items():
             feed.mark_stored(size)
 
-    async def wait(self, run: str, seconds: float) -> None:
-        """Wait until a run of ours has ended, for at most this long."""
-        await asyncio.wait([self._tasks[run]], timeout=seconds)
+    async def is_alive(self, run: str) -> bool:
+        """Whether a run is ours, or another worker holds its lease."""
+        return run in self.runs or await self._store.is_alive(run)
+
+    async def signal(self, run: str, signal: Signal) -> None:
+        """Tell a run, whichever worker has it."""
+        if hosted := self.runs.get(run):
+            hosted.obey(signal)
+        else:
+            await self._store.signal(run, signal)
+
+    async def wait(self, run: str, deadline: float) -> None:
+        """Wait until a run has ended, whichever worker has it."""
+        if task := self._tasks.get(run):
+            await asyncio.wait([task], timeout=deadline - time.monotonic())
+        while await self.is_alive(run) and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(TICK / 4)
 
     async def drain(self) -> None:
         """Let the runs finish. What is left after `drain_seconds` is interrupted, and stored."""

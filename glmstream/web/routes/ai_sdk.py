@@ -33,6 +33,6 @@ async def _resume(backend: Backend, request: Request) -> Response:
         encoder = ai_sdk.encoder_for(None, last, backend.error_text)
         return backend.follow(Tab(chat.key), head.run, encoder, ai_sdk.HEADERS)
     # The run has ended since the client loaded the chat, which would leave it without the answer.
-    ending = await backend.host.for_one_tab(Tab(chat.key), last.ending(head.pending))
+    ending = await backend.host.events.for_one_tab(Tab(chat.key), last.ending(head.pending))
     encoder = ai_sdk.Encoder(last.reply_id, error_text=backend.error_text)
     return Response(encoder.encode([*replay(last.reply), ending]), 200, ai_sdk.HEADERS)

@@ -54,7 +54,7 @@ class Backend:
         self, tab: Tab, run: str, encoder: BaseEncoder, headers: Mapping[str, str], after: int = 0
     ) -> Response:
         """The response that gives a tab a run's events."""
-        return self.stream(self.host.follow(run, after, tab), encoder, headers)
+        return self.stream(self.host.events.follow(run, after, tab), encoder, headers)
 
     def stream(
         self,

@@ -51,7 +51,7 @@ async def _events(backend: Backend, request: Request) -> Response:
     if request.query_params.get("run", run) != run:
         raise RequestError("Another run has begun since. Load the chat again.", 409)
     after = native.resume_point(request.headers.get("last-event-id", ""), run)
-    if not await backend.host.has_events(run, after):
+    if not await backend.host.events.has_events(run, after):
         return Response(status_code=204)  # This also tells an EventSource not to come back.
     encoder = native.Encoder(run, after, error_text=backend.error_text)
     return backend.follow(Tab(key), run, encoder, native.HEADERS, after)

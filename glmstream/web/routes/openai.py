@@ -85,7 +85,7 @@ async def _chat_run(
 
     async def follow() -> Batches:
         nonlocal has_ended
-        async with aclosing(host.follow(started.run)) as batches:
+        async with aclosing(host.events.follow(started.run)) as batches:
             async for batch in batches:
                 if type(last := batch[-1]) is RunFinished:
                     if posted.chat_code and not last.result.pending:  # Nothing leads back to it.
