@@ -10,7 +10,7 @@ from glmstream.core import ContentDelta, Event, LaggedError, ReasoningDelta
 
 CAPACITY = 65_536
 _LARGEST_READ = 1024
-_WORTH_PACKING = 64
+_WORTH_PACKING = 16
 
 
 class EventLog:
