@@ -163,7 +163,7 @@ async def test_a_reader_leaves_a_worker_time_to_renew_after_an_outage(embed, mon
 
 
 async def test_a_follower_is_told_of_no_interruption_that_a_reload_denies(embed, monkeypatch):
-    one, two = embed(), embed()
+    one, two = embed(), embed(lease_seconds=0.2)
     await one.leave_at("tool_progress", "hold,note")
     async with two.frames("GET", "/chats/c/events") as frames:
         await lose_lease(one, monkeypatch)
@@ -171,6 +171,18 @@ async def test_a_follower_is_told_of_no_interruption_that_a_reload_denies(embed,
     one.open_gate()
     await one.get("/chats/c/events")
     assert (told, (await one.history())["outcome"], one.effects) == ("interrupted", told, [])
+
+
+async def test_a_follower_waits_for_a_worker_that_only_stalls(embed, monkeypatch):
+    monkeypatch.setattr("glmstream.web.hosting.host.TICK", 0)
+    one, two = embed(), embed()
+    await one.leave_at("tool_progress", "hold,note")
+    async with two.frames("GET", "/chats/c/events") as frames:
+        await lose_lease(one, monkeypatch)
+        await asyncio.sleep(0.3)
+        one.open_gate()
+        told = [frame async for frame in frames][-1].json()["result"]["outcome"]
+    assert (told, one.effects) == ("answer", ["note by ann"])
 
 
 async def test_an_outage_is_logged_once(embed, monkeypatch, caplog):

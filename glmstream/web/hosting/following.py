@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter
@@ -19,6 +20,7 @@ from glmstream.web.hosting.worker import TICK, Worker
 from glmstream.web.stores import LogEntry
 
 _EVENTS: TypeAdapter[list[Event]] = TypeAdapter(list[Annotated[Event, Field(discriminator="type")]])
+_PATIENT_TICKS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,12 +87,11 @@ class Following:
     ) -> AsyncIterator[list[Event]]:
         async def poll() -> tuple[bool, list[LogEntry]]:
             # In this order: a run stores its last events before it lets go.
-            alive, entries = await self._worker.is_alive(run), await self._store.read(run, after)
-            if alive or entries or not key:
-                return alive, entries
-            await self._read(key)  # This ends a lapsed run, so that a reload says what we will.
             return await self._worker.is_alive(run), await self._store.read(run, after)
 
+        # Nobody has acted yet, so a worker that only stalls gets time to retake its lease.
+        patience = min(self._settings.lease_seconds / 2, _PATIENT_TICKS * TICK)
+        heard_at = time.monotonic()
         await self._worker.signal(run, Signal.FOLLOW)
         while time.monotonic() < self.closes_at:
             alive, entries = await patiently(poll, self._settings.lease_seconds)
@@ -100,7 +101,14 @@ class Following:
                 yield batch
                 if is_last:
                     return
-            if not entries:
-                if not alive:
+            if alive or entries:
+                heard_at = time.monotonic()
+            elif time.monotonic() > heard_at + patience:
+                if not key:
                     return
+                # This ends the run, so that a reload says what we will. Then look once more.
+                await patiently(partial(self._read, key), self._settings.lease_seconds)
+                if not any(await patiently(poll, self._settings.lease_seconds)):
+                    return
+            if not entries:
                 await asyncio.sleep(TICK)
