@@ -149,10 +149,11 @@ class SQLiteStore(SQLStore):
 def _run(db: sqlite3.Connection, statements: Sequence[Statement]) -> list[Any]:
     rows = []
     for statement in statements:
-        sql = statement.sql.replace("$", "?")
+        # To SQLite `$1` is a name. Python 3.12.0 to 3.12.3 wrongly warn of its numbered form, `?1`.
+        values = [{str(at): each for at, each in enumerate(row, 1)} for row in statement.values]
         if not statement.gives_rows:
-            db.executemany(sql, statement.values)
-        elif not (rows := db.execute(sql, *statement.values).fetchall()):
+            db.executemany(statement.sql, values)
+        elif not (rows := db.execute(statement.sql, *values).fetchall()):
             break
     return rows
 
